@@ -1,0 +1,1 @@
+"""From files to feature blocks. Nothing here imports `baselines`."""

@@ -1,0 +1,71 @@
+"""What a table's text cells mean: numbers, categories, labels."""
+
+import pandas as pd
+
+from features.tables import Table
+
+BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "–", "—", "?", "unknown", "unk", "missing"})
+YES_NO = {"true": "yes", "yes": "yes", "false": "no", "no": "no"}
+
+
+def blank(column: pd.Series) -> pd.Series:
+    return column.str.casefold().isin(BLANKS)
+
+
+def _parsed(column: pd.Series) -> pd.Series:
+    plain = column.str.replace(",", ".").str.replace("−", "-")
+    values = pd.to_numeric(plain, errors="coerce").astype(float)
+    return values.where(values.abs() != float("inf"))
+
+
+def _no_number(column: pd.Series) -> pd.Series:
+    # "None" is a real answer among words, but only a gap among numbers.
+    return blank(column) | (column.str.casefold() == "none")
+
+
+def numbers(table: Table, name: str) -> pd.Series:
+    """Floats, with decimal points or decimal commas; NaN where blank."""
+    column = table[name]
+    values = _parsed(column)
+    table.refuse(column, values.isna() & ~_no_number(column), "is not a number. Correct it, or leave it empty")
+    commas = column.str.contains(",", regex=False)
+    thousands = column.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}")
+    if thousands[commas].all():
+        table.refuse(column, commas, "could hold a decimal comma or a thousands separator. Write it without the comma")
+    return values
+
+
+def categories(table: Table, name: str) -> pd.Series:
+    """Lower-case words; missing where blank."""
+    column = table[name]
+    return column.str.casefold().replace(YES_NO).mask(blank(column))
+
+
+def numbers_or_categories(table: Table, name: str) -> pd.Series:
+    """Numbers if most filled cells are, so that one typo is an error and does not turn ages into categories."""
+    column = table[name]
+    filled = column[~_no_number(column)]
+    return numbers(table, name) if _parsed(filled).notna().mean() > 0.5 else categories(table, name)
+
+
+def one_spelling(column: pd.Series) -> pd.Series:
+    """Values that differ only in case become the commonest spelling among them."""
+    counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    spelling: dict[str, str] = {}
+    for value in counts.index:
+        spelling.setdefault(value.casefold(), value)
+    return column.str.casefold().map(spelling).astype("str")
+
+
+def labels(table: Table, name: str) -> pd.Series:
+    """Class names in one spelling, with `1.0` as `1`; missing where blank."""
+    column = table[name]
+    return one_spelling(column.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True).mask(blank(column)))
+
+
+def one_hot(table: Table, classes: list[str]) -> pd.Series:
+    """The class whose column holds the 1 in each row."""
+    marks = pd.DataFrame({name: numbers(table, name) for name in classes})
+    wrong = ~marks.isin([0, 1]).all(axis=1) | (marks.sum(axis=1) != 1)
+    table.refuse(table.frame.iloc[:, 0], wrong, "needs a 1 in exactly one class column and 0 in the others")
+    return marks.idxmax(axis=1).astype("str")

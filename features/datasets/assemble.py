@@ -1,0 +1,111 @@
+"""From one row per image to a Cohort: the rules that every layout shares."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from features.cohort import Cohort
+from features.datasets import tasks as task_rules
+from features.datasets.tasks import Task
+from features.errors import InputError, few
+
+PER_PATIENT = re.compile(r"(^|_)(sex|gender|race|ethnicity|fitzpatrick|fitspatrick|skin_tone|skin_type)($|_)")
+TOLERATED_CONTRADICTIONS = 0.05
+MAX_SUBGROUP_LEVELS = 12
+AGE_BANDS = {"under 40": 40, "40 to 59": 60, "60 to 74": 75, "75 and over": np.inf}
+
+
+def assemble(
+    name: str,
+    rows: pd.DataFrame,
+    facts: pd.DataFrame,
+    task: str | None,
+    tasks: Mapping[str, Task] | None = None,
+    concepts: tuple[str, ...] = (),
+) -> Cohort:
+    """`rows` has `image`, `path`, `view`, `lesion_id`, `diagnosis` and the `concepts`, and may have `group`,
+    `test` and `fold`. `facts` is the metadata of the same rows."""
+    rows = rows.reindex(columns=rows.columns.union(["group", "test", "fold"], sort=False))
+    rows = rows.astype(dict.fromkeys(("image", "path", "view", "lesion_id", "diagnosis", "group", "fold"), "str"))
+    rows["test"] = rows["test"].eq(True)
+    by_lesion = rows.groupby("lesion_id")
+    _refuse_divided_lesions(name, by_lesion[["group", "test", "fold"]].nunique())
+    lesions = by_lesion[["group", "diagnosis", "test", "fold"]].first()
+    patients = rows["lesion_id"].map(lesions["group"])
+    unknown_patient = lesions["group"].isna()
+    lesions["group"] = lesions["group"].fillna(lesions.index.to_series())
+
+    disputed = by_lesion["diagnosis"].nunique() > 1
+    diagnoses = lesions.pop("diagnosis").mask(disputed)
+    if tasks is None and diagnoses.isna().all():
+        task = None
+    task_name, chosen = task_rules.choose(tasks or task_rules.found_in(diagnoses), task)
+    lesions["label"] = chosen.labels(diagnoses)
+    lesions["test"] |= diagnoses.isna()
+
+    unreliable = [column for column in facts if _contradicts_itself(facts[column], patients)]
+    facts_by_lesion = facts.drop(columns=unreliable).groupby(rows["lesion_id"])
+    conflicts = facts_by_lesion.nunique() > 1
+    metadata = facts_by_lesion.first().mask(conflicts).reindex(lesions.index)
+
+    listed = rows.loc[rows["image"].notna(), ["image", "lesion_id", "view", "path", *concepts]]
+    listed = listed.sort_values(["lesion_id", "view", "image", *concepts])
+    repeated = listed.duplicated(["lesion_id", "view", "image"])
+    cohort = Cohort(
+        name=name,
+        task=task_name,
+        classes=chosen.classes,
+        lesions=lesions,
+        images=listed[~repeated].reset_index(drop=True),
+        metadata=metadata,
+        subgroups=subgroups_of(metadata),
+        concepts=concepts,
+        grouped_by="lesion" if unknown_patient.all() else "patient",
+    )
+    cohort = cohort.noting("rows", "the image is listed twice", listed["image"][repeated])
+    cohort = cohort.noting("columns", "it differs between the rows of one patient, in many patients", unreliable)
+    for column in conflicts:
+        cohort = cohort.noting("values", f"a lesion's rows disagree on {column}", conflicts.index[conflicts[column]])
+    if not unknown_patient.all():
+        cohort = cohort.noting("values", "no patient id, so the lesion is its own group", lesions.index[unknown_patient])
+    cohort = cohort.without_lesions(lesions.index[disputed], "its rows disagree on the label")
+    outside = lesions.index[diagnoses.notna() & lesions["label"].isna()]
+    return cohort.without_lesions(outside, f"its diagnosis is outside the task '{task_name}'")
+
+
+def _refuse_divided_lesions(name: str, counts: pd.DataFrame) -> None:
+    divided = counts > 1
+    if divided["group"].any():
+        raise InputError(
+            f"In {name}, the lesions {few(counts.index[divided['group']])} each belong to several patients. Correct "
+            "the ids or, if lesions are numbered within each patient, name both columns: --lesion PATIENT,LESION."
+        )
+    if divided.any(axis=None):
+        raise InputError(
+            f"In {name}, the images of {few(counts.index[divided.any(axis=1)])} lie on both sides of the split, "
+            "which would leak. Keep each lesion on one side, or pass --split none."
+        )
+
+
+def _contradicts_itself(column: pd.Series, patients: pd.Series) -> bool:
+    if not PER_PATIENT.search(str(column.name)):
+        return False
+    return bool((column.groupby(patients).nunique() > 1).mean() > TOLERATED_CONTRADICTIONS)
+
+
+def subgroups_of(metadata: pd.DataFrame) -> pd.DataFrame:
+    """Age in bands, and every column with few enough values to tabulate."""
+    subgroups = pd.DataFrame(index=metadata.index)
+    for name, column in metadata.items():
+        if column.dtype == float and "age" in str(name).split("_"):
+            bands = pd.cut(column, [-np.inf, *AGE_BANDS.values()], right=False, labels=list(AGE_BANDS))
+            subgroups[name] = bands.astype("str")
+        elif column.nunique() <= MAX_SUBGROUP_LEVELS:
+            subgroups[name] = as_text(column)
+    return subgroups
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    return (column.map("{:g}".format, na_action="ignore") if column.dtype == float else column).astype("str")

@@ -1,0 +1,103 @@
+"""Encoders as rows of data. Nothing here imports torch, so a cached run never pays for it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from features import images
+from features.errors import InputError, unknown
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+OPENAI = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+# Part of every cache key: raise it when a change to `networks` or `pooling` alters any vector.
+VERSION = 1
+# A part's share of its encoder's weight in fusion, relative to the others.
+POOL_WEIGHTS = {"lesion": 1.0, "centre": 1.0, "spread": 0.5, "class": 0.5, "output": 1.0}
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`source` is a hub repository, a folder or a weights file. What is `None` comes from the source's own config.
+
+    layers: the blocks (or stages) whose patch tokens are pooled, counted from 1.
+    pools: see `features.pooling`; `class` is the last layer's class token and `output` the model's own embedding.
+    turns: how many of the picture's flips and rotations are averaged.
+    """
+
+    name: str
+    library: str
+    source: str
+    architecture: str | None = None
+    layers: tuple[int, ...] | None = None
+    pools: tuple[str, ...] = ("lesion",)
+    normalisation: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    size: int | None = None
+    crop: float = 1.0
+    turns: int = 1
+
+    def recipe(self, file_digests: list[str]) -> dict[str, Any]:
+        """Everything that shapes a vector. The weights count by their bytes, not by where they lie."""
+        shaping = {name: value for name, value in asdict(self).items() if name not in ("name", "source")}
+        return shaping | {"weights": file_digests, "version": [VERSION, images.VERSION]}
+
+
+def _dino(name: str, size: str, layers: tuple[int, ...]) -> Encoder:
+    architecture = f"vit_{size}_patch14_dinov2.lvd142m"
+    return Encoder(name, "timm", f"timm/{architecture}", architecture, layers, ("lesion", "spread", "class"), IMAGENET, 224)
+
+
+def _clip(name: str, architecture: str, repository: str, layers: tuple[int, ...]) -> Encoder:
+    # OpenAI's weights also load without `-quickgelu`, and then give wrong vectors.
+    source = f"timm/{repository}_clip_224.openai"
+    return Encoder(name, "open_clip", source, f"{architecture}-quickgelu", layers, ("lesion",), OPENAI, 224)
+
+
+ROWS = (
+    _dino("dinov2-s", "small", (6, 8, 10, 12)),
+    _dino("dinov2-b", "base", (6, 8, 10, 12)),
+    _dino("dinov2-l", "large", (12, 16, 20, 24)),
+    _clip("clip-b32", "ViT-B-32", "vit_base_patch32", (6, 8, 10)),
+    _clip("clip-b16", "ViT-B-16", "vit_base_patch16", (6, 8, 10)),
+    _clip("clip-l14", "ViT-L-14", "vit_large_patch14", (12, 16, 20)),
+    Encoder("convnext-t", "timm", "timm/convnext_tiny.fb_in22k", "convnext_tiny.fb_in22k", (3, 4), ("lesion",), IMAGENET, 224),
+    Encoder("monet", "open_clip", "suinleelab/monet", "ViT-L-14-quickgelu", (12, 16, 20), ("lesion", "output"), IMAGENET, 224),
+)
+ENCODERS = {row.name: row for row in ROWS}
+LIBRARIES = ("timm", "open_clip")
+
+
+def parse(text: str, weights: Mapping[str, str] | None = None) -> Encoder:
+    """A name such as `dinov2-s`, `dinov2-s@crop55@336px` or `timm:resnet50.a1_in1k`.
+
+    `weights` gives local files to use in place of the hub's, by the encoder's plain name."""
+    base, *modifiers = re.split(r"@(?=[^/\\]*$)", text)
+    library, _, source = base.partition(":")
+    if library in LIBRARIES and source:
+        on_hub = source if "/" in source else f"timm/{source}"
+        encoder = Encoder(text, library, str(Path(source).absolute()) if Path(source).exists() else on_hub)
+    elif base in ENCODERS:
+        encoder = replace(ENCODERS[base], name=text)
+    else:
+        raise unknown("encoder", base, [*ENCODERS, "timm:NAME", "open_clip:NAME", "FILE.npz", "none"])
+    if weights and base in weights:
+        path = Path(weights[base]).expanduser().absolute()
+        if not path.exists():
+            raise InputError(f"The weights for {base}, {path}, do not exist. Check the path.")
+        encoder = replace(encoder, source=str(path))
+    for modifier in modifiers:
+        encoder = _modified(encoder, modifier)
+    return encoder
+
+
+def _modified(encoder: Encoder, modifier: str) -> Encoder:
+    if crop := re.fullmatch(r"crop([1-9]\d)", modifier):
+        return replace(encoder, crop=int(crop[1]) / 100)
+    if size := re.fullmatch(r"([1-9]\d\d)px", modifier):
+        return replace(encoder, size=int(size[1]))
+    if turns := re.fullmatch(r"turns([1-8])", modifier):
+        return replace(encoder, turns=int(turns[1]))
+    if modifier == "centre":
+        return replace(encoder, pools=("centre", "class"))
+    raise InputError(f"'@{modifier}' in '{encoder.name}' is not a variant. Use @crop55, @336px, @turns2 or @centre.")

@@ -1,0 +1,141 @@
+"""The content-addressed cache.
+
+Vectors lie in `vectors/<recipe>/<checksum>.safetensors`. A shard is named after its own bytes and written whole, so
+a killed run keeps its finished shards, runs can share a cache without a lock, and damage shows on reading.
+"""
+
+import hashlib
+import json
+import time
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from features.files import write_whole
+from features.progress import console
+
+FORMAT = 1
+REMEMBER_ABOVE_BYTES = 500_000
+# File times are coarse: an edit this soon after the last one could leave them unchanged.
+SETTLED_SECONDS = 2
+
+Arrays = dict[str, np.ndarray]
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def name_of(description: object) -> str:
+    """A short name that any change to a JSON value changes."""
+    return sha256(json.dumps(description, sort_keys=True).encode())[:32]
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    def digest(self, path: str | Path) -> str:
+        """The SHA-256 of a file. That of a large file is remembered until the file is touched."""
+        status = Path(path).stat()
+        memo = None
+        if status.st_size > REMEMBER_ABOVE_BYTES and time.time() - status.st_ctime > SETTLED_SECONDS:
+            identity = [str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+            memo = self.root / "digests" / name_of(identity)
+            if remembered := read_sealed(memo):
+                return remembered.decode()
+        with open(path, "rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        if memo:
+            write_sealed(memo, digest.encode())
+        return digest
+
+    def shelf(self, recipe: Mapping[str, object]) -> "Shelf":
+        """The place for vectors made by one recipe: everything that shapes them but the image."""
+        described = {"format": FORMAT, **recipe}
+        shelf = Shelf(self.root / "vectors" / name_of(described))
+        if not (shelf.folder / "recipe.json").exists():
+            write_whole(shelf.folder / "recipe.json", json.dumps(described, indent=1).encode())
+        return shelf
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Each entry is a digest with one row in each of several named arrays."""
+
+    folder: Path
+
+    def shards(self) -> list[Path]:
+        return sorted(self.folder.glob("*.safetensors"))
+
+    def put(self, digests: list[str], arrays: Arrays) -> None:
+        keys = np.frombuffer(bytes.fromhex("".join(digests)), np.uint8).reshape(-1, 32)
+        content = safetensors.numpy.save({"digests": keys, **arrays})
+        write_whole(self.folder / f"{sha256(content)}.safetensors", content)
+
+    def read(self, wanted: Collection[str]) -> Iterator[tuple[list[str], Arrays]]:
+        """The wanted entries, a shard at a time, each once. A damaged shard is removed, to be computed again."""
+        left = set(wanted)
+        for shard in self.shards():
+            digests = digests_in(shard)
+            rows = [row for row, digest in enumerate(digests) if digest in left]
+            if rows and (arrays := verified(shard)):
+                found = [digests[row] for row in rows]
+                left.difference_update(found)
+                yield found, {name: array[rows] for name, array in arrays.items() if name != "digests"}
+
+    def lacking(self, wanted: Collection[str]) -> frozenset[str]:
+        return frozenset(wanted).difference(*(digests for digests, _ in self.read(wanted)))
+
+    def get(self, wanted: Collection[str]) -> dict[str, Arrays]:
+        return {
+            digest: {name: array[row] for name, array in arrays.items()}
+            for digests, arrays in self.read(wanted)
+            for row, digest in enumerate(digests)
+        }
+
+
+def digests_in(shard: Path) -> list[str]:
+    try:
+        with safe_open(shard, "numpy") as file:
+            return [row.tobytes().hex() for row in file.get_tensor("digests")]
+    except FileNotFoundError:  # Another run pruned it.
+        return []
+    except SafetensorError:
+        _discard(shard)
+        return []
+
+
+def verified(shard: Path) -> Arrays | None:
+    try:
+        content = shard.read_bytes()
+    except FileNotFoundError:
+        return None
+    if sha256(content) != shard.stem:
+        _discard(shard)
+        return None
+    return safetensors.numpy.load(content)
+
+
+def _discard(shard: Path) -> None:
+    console.print(f"Removing the damaged cache file {shard}; its vectors are computed again when needed.")
+    shard.unlink(missing_ok=True)
+
+
+def write_sealed(path: Path, content: bytes) -> None:
+    """Write a cache file that begins with its own checksum."""
+    write_whole(path, hashlib.sha256(content).digest() + content)
+
+
+def read_sealed(path: Path) -> bytes | None:
+    """What `write_sealed` wrote, or None if the file is absent or damaged."""
+    try:
+        with path.open("rb") as file:
+            seal, content = file.read(32), file.read()
+    except FileNotFoundError:
+        return None
+    return content if hashlib.sha256(content).digest() == seal else None
