@@ -35,6 +35,12 @@ def numbers(table: Table, name: str) -> pd.Series:
     return values
 
 
+def unit_scores(table: Table, name: str) -> pd.Series:
+    scores = numbers(table, name)
+    table.refuse(table[name], (scores < -1e-6) | (scores > 1 + 1e-6), "is not a score between 0 and 1")
+    return scores.clip(0, 1)
+
+
 def categories(table: Table, name: str) -> pd.Series:
     """Lower-case words; missing where blank."""
     column = table[name]

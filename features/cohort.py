@@ -1,6 +1,6 @@
 """The one data model: lesions, their images, and what was left out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from features.errors import InputError, few
 
 UNNAMED_VIEW = "image"
+SCORE = "score:"
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,15 @@ class Exclusion:
 class Cohort:
     """Lesions and images, each sorted by id so that nothing downstream depends on a file's row order.
 
-    lesions: indexed by `lesion_id`, with `group`, `label` (missing if unknown), `test`, and `fold` (the user's own).
-    images: `image`, `lesion_id`, `view`, `path` (missing if not found), then any shipped concept scores.
+    lesions: indexed by `lesion_id`, with `group`, `diagnosis`, its class as `label` (missing if unknown), `test`, and
+        `fold` (the user's own).
+    images: `image`, `lesion_id`, `view`, `path` (missing if not found), then any shipped concept scores, and
+        other models' predictions as `score:<column>`.
     metadata: the allow-listed facts, per lesion; each column holds floats or text.
     subgroups: text per lesion, by which results are broken down.
     impressions: clinicians' ranked guesses per lesion, as classes. A comparator, never a feature.
     classes: with two, the second is the positive one.
+    covered: the diagnoses, in lower case, that each of the data set's tasks covers.
     """
 
     name: str
@@ -40,6 +44,7 @@ class Cohort:
     subgroups: pd.DataFrame
     impressions: pd.DataFrame = field(default_factory=pd.DataFrame)
     concepts: tuple[str, ...] = ()
+    covered: Mapping[str, frozenset[str]] = field(default_factory=dict)
     exclusions: tuple[Exclusion, ...] = ()
     grouped_by: str = "lesion"
     credit: str = ""
@@ -102,7 +107,9 @@ class Cohort:
         facts = other.metadata.reindex(columns=self.metadata.columns).astype(self.metadata.dtypes)
         images = pd.concat([self.images, other.images.reindex(columns=self.images.columns)])
         return replace(
-            self.noting("columns", "absent from the test data", self.metadata.columns.difference(other.metadata.columns)),
+            self.noting(
+                "columns", "absent from the test data", self.metadata.columns.difference(other.metadata.columns)
+            ),
             lesions=pd.concat([self.lesions, other.lesions.assign(label=labels, test=True)]).sort_index(),
             images=images.sort_values(["lesion_id", "view", "image"], ignore_index=True),
             metadata=pd.concat([self.metadata, facts]).sort_index(),

@@ -45,7 +45,9 @@ class Encoder:
 
 def _dino(name: str, size: str, layers: tuple[int, ...]) -> Encoder:
     architecture = f"vit_{size}_patch14_dinov2.lvd142m"
-    return Encoder(name, "timm", f"timm/{architecture}", architecture, layers, ("lesion", "spread", "class"), IMAGENET, 224)
+    return Encoder(
+        name, "timm", f"timm/{architecture}", architecture, layers, ("lesion", "spread", "class"), IMAGENET, 224
+    )
 
 
 def _clip(name: str, architecture: str, repository: str, layers: tuple[int, ...]) -> Encoder:
@@ -61,8 +63,26 @@ ROWS = (
     _clip("clip-b32", "ViT-B-32", "vit_base_patch32", (6, 8, 10)),
     _clip("clip-b16", "ViT-B-16", "vit_base_patch16", (6, 8, 10)),
     _clip("clip-l14", "ViT-L-14", "vit_large_patch14", (12, 16, 20)),
-    Encoder("convnext-t", "timm", "timm/convnext_tiny.fb_in22k", "convnext_tiny.fb_in22k", (3, 4), ("lesion",), IMAGENET, 224),
-    Encoder("monet", "open_clip", "suinleelab/monet", "ViT-L-14-quickgelu", (12, 16, 20), ("lesion", "output"), IMAGENET, 224),
+    Encoder(
+        "convnext-t",
+        "timm",
+        "timm/convnext_tiny.fb_in22k",
+        "convnext_tiny.fb_in22k",
+        (3, 4),
+        ("lesion",),
+        IMAGENET,
+        224,
+    ),
+    Encoder(
+        "monet",
+        "open_clip",
+        "suinleelab/monet",
+        "ViT-L-14-quickgelu",
+        (12, 16, 20),
+        ("lesion", "output"),
+        IMAGENET,
+        224,
+    ),
 )
 ENCODERS = {row.name: row for row in ROWS}
 LIBRARIES = ("timm", "open_clip")

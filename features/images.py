@@ -3,6 +3,7 @@
 import io
 import warnings
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pillow_heif
@@ -51,6 +52,15 @@ def decode(content: bytes) -> Image.Image:
         raise UnreadableImage("it is not a JPEG, PNG, TIFF, BMP, WebP or HEIC image") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, ImageCms.PyCMSError) as error:
         raise UnreadableImage(f"it is damaged ({error})") from error
+
+
+def fault_in(path: Path) -> str | None:
+    """Why the file cannot be used, if it cannot. Only decoding all of it shows that a JPEG is cut short."""
+    try:
+        decode(path.read_bytes())
+    except UnreadableImage as error:
+        return str(error)
+    return None
 
 
 def _to_srgb(image: Image.Image) -> Image.Image:

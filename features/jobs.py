@@ -1,10 +1,12 @@
 """What the main process tells the worker process."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from features.encoders import Encoder
-from features.store import Shelf, Store
+from features.store import Arrays, Shelf, Store, sha256
 from features.weights import locate
 
 
@@ -22,11 +24,27 @@ class Target:
 
     encoder: Encoder
     files: list[Path]
+    recipe: dict[str, Any]
     shelf: Shelf
     lacking: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An image, and a linear function of its pooled vectors: for each part, `slopes @ (vector - means)`."""
+
+    digest: str
+    path: str
+    slopes: Arrays
+    means: Arrays
+
+    @cached_property
+    def key(self) -> str:
+        arrays = (array.tobytes() for parts in (self.slopes, self.means) for array in parts.values())
+        return sha256(self.digest.encode() + b"".join(arrays))
 
 
 def target_for(encoder: Encoder, store: Store, hardware: Hardware, kind: str = "image") -> Target:
     files = locate(encoder)
     recipe = encoder.recipe([store.digest(file) for file in files]) | {"kind": kind, "exact": hardware.exact}
-    return Target(encoder, files, store.shelf(recipe))
+    return Target(encoder, files, recipe, store.shelf(recipe))

@@ -21,6 +21,9 @@ from features.errors import InputError, few
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 MAX_BYTES = 2 * 1024**3
 ROWS_SEARCHED_FOR_HEADER = 50
+# A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
+FORMULA_STARTS = ("=", "+", "-", "@")
+GUARDED = tuple(f"'{start}" for start in FORMULA_STARTS)
 
 Rows = list[tuple[int, list[str]]]
 
@@ -125,7 +128,8 @@ def read_rows(path: Path) -> Rows:
 
 
 def _tidy(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", cell).replace("\ufeff", "").split())
+    text = " ".join(unicodedata.normalize("NFC", cell).replace("\ufeff", "").split())
+    return text[1:] if text.startswith(GUARDED) else text
 
 
 def _text_rows(path: Path) -> Iterable[Sequence[str]]:
@@ -164,6 +168,7 @@ def _header_position(rows: Rows, expected: set[str]) -> int:
     top = [cells for _, cells in rows[:ROWS_SEARCHED_FOR_HEADER]]
     filled = [sum(map(bool, cells)) for cells in top]
     scores = [
-        (count > max(filled) / 2, len(expected & set(map(key, cells)))) for cells, count in zip(top, filled, strict=True)
+        (count > max(filled) / 2, len(expected & set(map(key, cells))))
+        for cells, count in zip(top, filled, strict=True)
     ]
     return scores.index(max(scores))

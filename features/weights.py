@@ -1,7 +1,6 @@
 """Finds an encoder's files on disk, downloading them the first time."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from features.encoders import Encoder
@@ -9,7 +8,12 @@ from features.errors import InputError
 
 WEIGHT_FILES = {
     "timm": ("model.safetensors", "pytorch_model.bin"),
-    "open_clip": ("open_clip_model.safetensors", "model.safetensors", "open_clip_pytorch_model.bin", "pytorch_model.bin"),
+    "open_clip": (
+        "open_clip_model.safetensors",
+        "model.safetensors",
+        "open_clip_pytorch_model.bin",
+        "pytorch_model.bin",
+    ),
 }
 CONFIG_FILES = {"timm": ("config.json",), "open_clip": ("open_clip_config.json",)}
 
@@ -22,26 +26,40 @@ def locate(encoder: Encoder) -> list[Path]:
         return [_from_hub(encoder, names) for names in wanted]
     if source.is_file() and encoder.architecture:
         return [source]
-    return [_first(names, lambda name: source / name, source) for names in wanted]
+    return [_first(source, names) for names in wanted]
 
 
-def _first(names: tuple[str, ...], place: Callable[[str], Path], source: Path) -> Path:
+def is_on_disk(encoder: Encoder) -> bool:
+    return Path(encoder.source).is_absolute() or _downloaded(encoder, WEIGHT_FILES[encoder.library]) is not None
+
+
+def _downloaded(encoder: Encoder, names: tuple[str, ...]) -> Path | None:
+    """What is on disk is used without asking the hub for a newer copy."""
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        found = [try_to_load_from_cache(encoder.source, name) for name in names]
+    except ValueError as error:
+        raise InputError(f"{encoder.source} is neither a folder nor the name of a model on the hub.") from error
+    return next((Path(path) for path in found if isinstance(path, str)), None)
+
+
+def _first(source: Path, names: tuple[str, ...]) -> Path:
     for name in names:
-        if place(name).is_file():
-            return place(name)
+        if (source / name).is_file():
+            return source / name
     raise InputError(f"{source} is not a model's folder: it holds no {' or '.join(names)}.")
 
 
 def _from_hub(encoder: Encoder, names: tuple[str, ...]) -> Path:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    if path := _downloaded(encoder, names):
+        return path
+    from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import RemoteEntryNotFoundError
 
     problem: Exception | None = None
     try:
-        for name in names:  # What is on disk is used without asking the hub for a newer copy.
-            if isinstance(cached := try_to_load_from_cache(encoder.source, name), str):
-                return Path(cached)
         for name in names:
             try:
                 return Path(hf_hub_download(encoder.source, name))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from features.cohort import Cohort
+from features.cohort import SCORE, Cohort
 from features.datasets import tasks as task_rules
 from features.datasets.tasks import Task
 from features.errors import InputError, few
@@ -38,10 +38,11 @@ def assemble(
     lesions["group"] = lesions["group"].fillna(lesions.index.to_series())
 
     disputed = by_lesion["diagnosis"].nunique() > 1
-    diagnoses = lesions.pop("diagnosis").mask(disputed)
+    diagnoses = lesions["diagnosis"] = lesions["diagnosis"].mask(disputed)
     if tasks is None and diagnoses.isna().all():
         task = None
-    task_name, chosen = task_rules.choose(tasks or task_rules.found_in(diagnoses), task)
+    tasks = tasks or task_rules.found_in(diagnoses)
+    task_name, chosen = task_rules.choose(tasks, task)
     lesions["label"] = chosen.labels(diagnoses)
     lesions["test"] |= diagnoses.isna()
 
@@ -50,8 +51,9 @@ def assemble(
     conflicts = facts_by_lesion.nunique() > 1
     metadata = facts_by_lesion.first().mask(conflicts).reindex(lesions.index)
 
-    listed = rows.loc[rows["image"].notna(), ["image", "lesion_id", "view", "path", *concepts]]
-    listed = listed.sort_values(["lesion_id", "view", "image", *concepts])
+    scores = [*concepts, *(column for column in rows if column.startswith(SCORE))]
+    listed = rows.loc[rows["image"].notna(), ["image", "lesion_id", "view", "path", *scores]]
+    listed = listed.sort_values(["lesion_id", "view", "image", *scores])
     repeated = listed.duplicated(["lesion_id", "view", "image"])
     cohort = Cohort(
         name=name,
@@ -62,6 +64,7 @@ def assemble(
         metadata=metadata,
         subgroups=subgroups_of(metadata),
         concepts=concepts,
+        covered={name: frozenset(map(str.casefold, task.of)) for name, task in tasks.items()},
         grouped_by="lesion" if unknown_patient.all() else "patient",
     )
     cohort = cohort.noting("rows", "the image is listed twice", listed["image"][repeated])
@@ -69,7 +72,9 @@ def assemble(
     for column in conflicts:
         cohort = cohort.noting("values", f"a lesion's rows disagree on {column}", conflicts.index[conflicts[column]])
     if not unknown_patient.all():
-        cohort = cohort.noting("values", "no patient id, so the lesion is its own group", lesions.index[unknown_patient])
+        cohort = cohort.noting(
+            "values", "no patient id, so the lesion is its own group", lesions.index[unknown_patient]
+        )
     cohort = cohort.without_lesions(lesions.index[disputed], "its rows disagree on the label")
     outside = lesions.index[diagnoses.notna() & lesions["label"].isna()]
     return cohort.without_lesions(outside, f"its diagnosis is outside the task '{task_name}'")

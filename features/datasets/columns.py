@@ -1,7 +1,6 @@
 """Which column of a user's table is which, where no flag says."""
 
 import re
-from dataclasses import replace
 
 from features import cells
 from features.datasets.finder import stem
@@ -21,28 +20,41 @@ LESION_LIKE = re.compile(rf"(.*_)?lesion({NUMBERED})?")
 def expected(request: Request) -> list[str]:
     """The names to look for in a header."""
     single = (request.label, request.group, request.view, request.split)
-    return [*USUAL, *(request.image or ()), *(request.lesion or ()), *(request.metadata or ()), *filter(None, single)]
+    return [
+        *USUAL,
+        *(request.image or ()),
+        *(request.lesion or ()),
+        *(request.metadata or ()),
+        *(request.scores or ()),
+        *filter(None, single),
+    ]
 
 
 def complete(table: Table, request: Request) -> Request:
     """The request with the usual columns filled in. Stops where an ignored column would let a patient span folds."""
     lesion = table.find("lesion_id")
+    hints = request.hints or Request()
+    hinted = Request(
+        image=tuple(filter(table.find, hints.image or ())) or None,
+        lesion=hints.lesion if hints.lesion and all(map(table.find, hints.lesion)) else None,
+        view=hints.view and table.find(hints.view),
+        metadata=hints.metadata,
+    )
+    request = request.over(hinted)
     columns = request.over(
         Request(
             image=request.image or _image_columns(table),
-            label="label" if request.labelled else table.find("label"),
+            label="label",
             lesion=(lesion,) if lesion else None,
             group=table.find("patient_id"),
             view=table.find("view"),
             split=table.find("split"),
         )
     )
-    if request.labelled and columns.group is None:
+    if request.for_training and columns.group is None:
         _refuse_unnamed(table, PATIENT_LIKE, "patient", "--group", columns)
         if columns.lesion is None:
             _refuse_unnamed(table, LESION_LIKE, "lesion", "--lesion", columns)
-    if not request.labelled and columns.label and not table.find(columns.label):
-        columns = replace(columns, label=None)
     return columns
 
 

@@ -36,7 +36,11 @@ def draw_demo(folder: Path, training: int = 180, test: int = 20) -> Path:
     truth = pd.DataFrame([[float(labels[name] == label) for label in CLASSES] for name in known], columns=CLASSES)
     truth.insert(0, "lesion_id", known)
     in_training = table["lesion_id"].isin(known)
-    parts = {"Test_Metadata": table[~in_training], "Training_Metadata": table[in_training], "Training_GroundTruth": truth}
+    parts = {
+        "Test_Metadata": table[~in_training],
+        "Training_Metadata": table[in_training],
+        "Training_GroundTruth": truth,
+    }
     for name, part in parts.items():
         write_whole(folder / f"MILK10k_{name}.csv", part.to_csv(index=False).encode())
     return folder
@@ -54,19 +58,29 @@ def _lesion(folder: Path, name: str, label: str, random: np.random.Generator) ->
         "skin_tone_class": tone,
         "site": random.choice(SITES),
     }
-    concept_logits = np.array([4 * mottled - 2, -1, 4 * streaked - 2, (colour[0] - 150) / 40, (130 - colour[0]) / 30, -1, -1])
+    concept_logits = np.array(
+        [4 * mottled - 2, -1, 4 * streaked - 2, (colour[0] - 150) / 40, (130 - colour[0]) / 30, -1, -1]
+    )
     rows = []
     for number, (view, radius) in enumerate(VIEWS.items()):
         picture = io.BytesIO()
         _picture(colour, tone, radius, ragged, mottled, streaked, random).save(picture, "JPEG", quality=90)
         write_whole(folder / "images" / f"{name}_{number}.jpg", picture.getvalue())
         scores = expit(concept_logits + random.normal(0, 0.8, len(CONCEPTS))).round(4)
-        rows.append(facts | {"isic_id": f"{name}_{number}", "image_type": view} | dict(zip(CONCEPTS, scores, strict=True)))
+        rows.append(
+            facts | {"isic_id": f"{name}_{number}", "image_type": view} | dict(zip(CONCEPTS, scores, strict=True))
+        )
     return rows
 
 
 def _picture(
-    colour: np.ndarray, tone: int, radius: float, ragged: float, mottled: float, streaked: float, random: np.random.Generator
+    colour: np.ndarray,
+    tone: int,
+    radius: float,
+    ragged: float,
+    mottled: float,
+    streaked: float,
+    random: np.random.Generator,
 ) -> Image.Image:
     def texture(grain: float) -> np.ndarray:
         noise = gaussian_filter(random.normal(size=(SIDE, SIDE)), grain)

@@ -59,5 +59,7 @@ class Finder:
         best = max(map(likeness, candidates))
         closest = [path for path in candidates if likeness(path) == best]
         if len(closest) > 1 and len({Path(path).read_bytes() for path in closest}) > 1:
-            raise InputError(f"The image name '{name}' fits several files: {few(closest)}. Write its path in the table.")
+            raise InputError(
+                f"The image name '{name}' fits several files: {few(closest)}. Write its path in the table."
+            )
         return closest

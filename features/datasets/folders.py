@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from features.cohort import UNNAMED_VIEW, Cohort
+from features.datasets.columns import NONE
 from features.datasets.finder import Finder, images_under
 from features.datasets.request import Request
 from features.datasets.table import TEST_WORDS, TRAINING_WORDS, from_table, view_name
@@ -22,12 +23,21 @@ def load(folder: Path, request: Request) -> Cohort:
 
 
 def load_images(paths: list[Path], root: Path, request: Request) -> Cohort:
-    if any((request.image, request.label, request.lesion, request.metadata, request.split)) or request.group:
+    named = (
+        request.image,
+        request.label,
+        request.lesion,
+        request.metadata,
+        request.split,
+        request.scores,
+        request.group,
+    )
+    if request.for_training and any(name not in (None, NONE) for name in named):
         raise InputError(f"{root} has no table, so there are no columns to name. Pass a table, or drop those options.")
     names = [path.relative_to(root) for path in paths]
     frame = pd.DataFrame({"image": [name.as_posix() for name in names]}, dtype="str")
-    columns = Request(task=request.task, image=("image",), labelled=request.labelled)
-    if request.labelled:
+    columns = Request(task=request.task, image=("image",), purpose=request.purpose)
+    if request.for_training or (request.purpose == "test" and all(len(name.parts) > 1 for name in names)):
         is_split = all(name.parts[0].casefold() in TRAINING_WORDS + TEST_WORDS for name in names)
         if loose := [name for name in names if len(name.parts) < 2 + is_split]:
             raise InputError(

@@ -25,6 +25,8 @@ def tables(folder: Path) -> list[Path]:
 
 def load(folder: Path, request: Request) -> Cohort:
     table = read_table(required_table(folder, TABLE, "HAM10000_metadata.csv"), ["image_id", "dx"])
-    table = table.with_column("age", table["age"].mask(numbers(table, "age") == 0))  # Age 0 stands for an unknown age here.
+    table = table.with_column(
+        "age", table["age"].mask(numbers(table, "age") == 0)
+    )  # Age 0 stands for an unknown age here.
     cohort = from_table(folder.resolve().name, table, request.over(COLUMNS), Finder(folder), TASKS, (), "dermoscopic")
     return replace(cohort, credit=CREDIT)

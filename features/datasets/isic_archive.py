@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+from features.cells import labels
 from features.cohort import Cohort
 from features.datasets.finder import Finder
 from features.datasets.locate import only, tables_with
 from features.datasets.request import Request
 from features.datasets.table import from_table
 from features.datasets.tasks import found_in, yes_no
-from features.cells import labels
 from features.tables import Table, read_table
 
 CREDIT = "Images from the ISIC Archive. The metadata table gives each one's licence and attribution."

@@ -16,7 +16,7 @@ from features.datasets.tasks import Task, choose, positive_last
 from features.tables import Table, key, read_table
 
 CREDIT = "MRA-MIDAS, by Chiou et al. 2024 (doi:10.1101/2024.06.27.24309562), under Stanford's research agreement."
-LABELS = Path(__file__).with_name("midas_labels.csv")
+LABELS = Path(__file__).parents[1] / "data" / "midas_labels.csv"
 VIEWS = {"dscope": "dermoscopic", "6in": "15cm", "1ft": "30cm"}
 COLUMNS = Request(
     image=("midas_file_name",),
@@ -41,12 +41,15 @@ FITZPATRICK = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5", "vi": "6"}
 LARGE_MM = 6
 
 
-class DigitFinder(Finder):
+def plain_name(name: str) -> str:
     """The release's files differ from its table in case, extension and suffix, but not in their digits."""
+    numbered = re.search(r"s-prd-\d+", name.casefold())
+    return numbered[0] if numbered else name
 
+
+class DigitFinder(Finder):
     def identity(self, name: str) -> str:
-        digits = re.search(r"s-prd-(\d+)", name.casefold())
-        return digits[1] if digits else super().identity(name)
+        return super().identity(plain_name(name))
 
 
 def tables(folder: Path) -> list[Path]:
@@ -135,7 +138,9 @@ def _subgroups(cohort: Cohort) -> pd.DataFrame:
     facts = cohort.metadata
     subgroups = cohort.subgroups.drop(columns=["length_mm", "width_mm"], errors="ignore")
     if "fitzpatrick" in facts:
-        subgroups["fitzpatrick"] = pd.cut(facts["fitzpatrick"].astype(float), [0, 2, 6], labels=["I-II", "III-VI"]).astype("str")
+        subgroups["fitzpatrick"] = pd.cut(
+            facts["fitzpatrick"].astype(float), [0, 2, 6], labels=["I-II", "III-VI"]
+        ).astype("str")
     if "length_mm" in facts and "width_mm" in facts:
         shorter = facts[["length_mm", "width_mm"]].astype(float).min(axis=1, skipna=False)
         subgroups["size"] = pd.cut(shorter, [0, LARGE_MM, float("inf")], labels=["small", "large"]).astype("str")

@@ -40,6 +40,8 @@ DRAWN_MARK = "SYNTHETIC.txt"
 
 IN_SITU = "carcinoma in situ"
 TASKS = tasks.usual(CLASSES, ["BCC", "MAL_OTH", "MEL", "SCCKA", IN_SITU], "MEL")
+SEVEN = ("akiec", "bcc", "bkl", "df", "mel", "nv", "vasc")
+TASKS["7-class"] = tasks.Task(SEVEN, {name.upper(): name for name in SEVEN} | {"SCCKA": "akiec"})
 
 
 def tables(folder: Path) -> list[Path]:
@@ -57,8 +59,8 @@ def load(folder: Path, request: Request) -> Cohort:
 
     test_path = table_in(folder, TEST)
     test = part(read_table(test_path, CONCEPTS), None) if test_path else None
-    if test and not request.labelled and not table_in(folder, METADATA):
-        return test
+    if test and not request.for_training and (request.hints or not table_in(folder, METADATA)):
+        return test  # A saved run is asked about a challenge's test lesions, not those that it learned from.
     table = read_table(required_table(folder, METADATA, "MILK10k_Training_Metadata.csv"), CONCEPTS)
     labelled = table.with_column("diagnosis", _diagnoses(folder, table, columns.task))
     training = part(labelled, columns.label or "diagnosis")

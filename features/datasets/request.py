@@ -1,11 +1,16 @@
 """What the user asks of a data set: the task, and which column is which."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class Request:
-    """`None` leaves a choice to the layout. `labelled` is false where nothing will be trained on the data."""
+    """`None` leaves a choice to the layout.
+
+    purpose: data for "training" must have labels; a "test" set's are read if it has them; "prediction" needs none.
+    hints: the columns of a saved run, to be used where a table has them.
+    """
 
     task: str | None = None
     image: tuple[str, ...] | None = None
@@ -15,7 +20,13 @@ class Request:
     view: str | None = None
     metadata: tuple[str, ...] | None = None
     split: str | None = None
-    labelled: bool = True
+    scores: tuple[str, ...] | None = None
+    purpose: Literal["training", "test", "prediction"] = "training"
+    hints: "Request | None" = None
+
+    @property
+    def for_training(self) -> bool:
+        return self.purpose == "training"
 
     def over(self, defaults: "Request") -> "Request":
         """A layout's defaults, overridden by whatever the user named."""

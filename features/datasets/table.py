@@ -1,12 +1,13 @@
 """The general loader: any table with one row per image, or one image column per view."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from features import cells
-from features.cohort import UNNAMED_VIEW, Cohort
+from features.cohort import SCORE, UNNAMED_VIEW, Cohort
 from features.datasets import columns as column_rules
 from features.datasets.assemble import assemble
 from features.datasets.columns import NONE
@@ -43,20 +44,32 @@ def from_table(
     only_view: str = UNNAMED_VIEW,
 ) -> Cohort:
     """`columns` is complete: what it leaves as `None` the table does not have."""
+    if (
+        not columns.for_training
+        and columns.label
+        and (columns.purpose == "prediction" or not table.find(columns.label))
+    ):
+        columns = replace(columns, label=None)
+    wide = len(columns.image or ()) > 1 or (
+        columns.hints is not None
+        and len(columns.hints.image or ()) > 1
+        and set(columns.image or ()) <= set(columns.hints.image or ())
+    )
     names = pd.DataFrame({column: table[column].mask(table[column] == "") for column in columns.image or ()})
-    if names.shape[1] > 1:  # With a column for each view, people write "n/a" for a picture never taken.
+    if wide:  # With a column for each view, people write "n/a" for a picture never taken.
         names = names.apply(lambda column: column.mask(cells.blank(column)))
     lesion_ids = _lesion_ids(table, columns, names)
     rows = pd.DataFrame({"lesion_id": lesion_ids, "diagnosis": _diagnoses(table, columns.label, tasks)})
-    if columns.group not in (None, NONE):
+    if columns.group not in (None, NONE) and (columns.purpose != "prediction"):
         rows["group"] = _patients(table, str(columns.group))
     if columns.split not in (None, NONE):
         rows["test"], rows["fold"] = _split(table, str(columns.split))
     for concept in concepts:
-        rows[key(concept)] = scores = cells.numbers(table, concept)
-        table.refuse(table[concept], (scores < 0) | (scores > 1), "is not a score between 0 and 1")
+        rows[key(concept)] = cells.unit_scores(table, concept)
+    for column in columns.scores or ():
+        rows[SCORE + column] = cells.unit_scores(table, column)
 
-    if names.shape[1] > 1:
+    if wide:
         per_view = [rows.assign(image=names[column], view=view_name(column)) for column in names]
     else:
         per_view = [rows.assign(image=names.iloc[:, 0], view=_views(table, columns, only_view))]
@@ -100,7 +113,7 @@ def _diagnoses(table: Table, column: str | None, tasks: Mapping[str, Task] | Non
 def _views(table: Table, columns: Request, only_view: str) -> pd.Series | str:
     if columns.view is None:
         return only_view
-    if not columns.labelled and not table.find(columns.view):
+    if not columns.for_training and not table.find(columns.view):
         return view_name(columns.view)
     return table.filled(columns.view).map(view_name)
 
@@ -117,7 +130,7 @@ def _split(table: Table, column: str) -> tuple[pd.Series, pd.Series]:
 
 
 def _facts(table: Table, columns: Request) -> pd.DataFrame:
-    names = [name for name in columns.metadata or () if name != NONE and (columns.labelled or table.find(name))]
+    names = [name for name in columns.metadata or () if name != NONE and (columns.for_training or table.find(name))]
     for name in names:
         if columns.label and key(name) == key(columns.label):
             raise InputError(f"Column '{name}' is the label, so it cannot be --metadata as well.")

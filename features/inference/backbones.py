@@ -76,7 +76,17 @@ def _tokens(maps: Sequence[Tensor]) -> list[Tensor]:
 def loading(encoder: Encoder, files: list[Path]) -> Iterator[None]:
     try:
         yield
-    except (RuntimeError, ValueError, TypeError, LookupError, AttributeError, OSError, EOFError, SafetensorError, pickle.PickleError) as error:
+    except (
+        RuntimeError,
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        OSError,
+        EOFError,
+        SafetensorError,
+        pickle.PickleError,
+    ) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(
             f"{files[0]} does not load as {encoder.name} ({reason}). Check that it is that model's whole weights file."
@@ -98,7 +108,12 @@ def _timm(encoder: Encoder, files: list[Path]) -> Backbone:
     except TypeError:  # A convolutional model takes any size, and so has no such argument.
         model = timm.create_model(name, **options)
     own = model.pretrained_cfg
-    config = {"mean": own["mean"], "std": own["std"], "size": own["input_size"][-1], "squash": own.get("crop_mode") == "squash"}
+    config = {
+        "mean": own["mean"],
+        "std": own["std"],
+        "size": own["input_size"][-1],
+        "squash": own.get("crop_mode") == "squash",
+    }
     return TimmBackbone(encoder, model, config, _depth(model))
 
 
@@ -120,7 +135,12 @@ def _open_clip(encoder: Encoder, files: list[Path]) -> Backbone:
     size = tower.image_size if isinstance(tower.image_size, int) else tower.image_size[0]
     if encoder.size not in (None, size):
         raise InputError(f"{encoder.name}: open_clip's models run only at their own size, here {size} pixels.")
-    config = {"mean": own.get("mean"), "std": own.get("std"), "size": size, "squash": own.get("resize_mode") == "squash"}
+    config = {
+        "mean": own.get("mean"),
+        "std": own.get("std"),
+        "size": size,
+        "squash": own.get("resize_mode") == "squash",
+    }
     return ClipBackbone(encoder, tower, config, _depth(getattr(tower, "trunk", tower)))
 
 

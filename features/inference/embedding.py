@@ -46,7 +46,11 @@ class Batches(Dataset[Batch]):
                 framed[digest] = [images.frame(image, framing) for framing in self.framings]
             except (UnreadableImage, OSError) as error:
                 unreadable[digest] = getattr(error, "strerror", None) or str(error)
-        return list(framed), [torch.from_numpy(np.stack(same)) for same in zip(*framed.values(), strict=True)], unreadable
+        return (
+            list(framed),
+            [torch.from_numpy(np.stack(same)) for same in zip(*framed.values(), strict=True)],
+            unreadable,
+        )
 
 
 class ShardWriter:
@@ -75,7 +79,9 @@ def embed(targets: list[Target], paths: dict[str, str], hardware: Hardware) -> I
     networks = [Network(target.encoder, load_backbone(target.encoder, target.files)) for target in targets]
     framings = list(dict.fromkeys(network.framing for network in networks))
     cores = cpu_count()
-    size, decoders = (CPU_BATCH_PER_CORE * min(cores, 8), -(-cores // 2)) if device.type == "cpu" else (GPU_BATCH, cores)
+    size, decoders = (
+        (CPU_BATCH_PER_CORE * min(cores, 8), -(-cores // 2)) if device.type == "cpu" else (GPU_BATCH, cores)
+    )
     batches = Batches(paths, framings, size)
     workers = min(decoders, len(batches) - 1)
     # The decoders are forked here, before an engine has started threads of its own.

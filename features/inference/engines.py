@@ -73,7 +73,9 @@ class TorchEngine:
 
     def _run(self, pixels: torch.Tensor, half: bool) -> list[np.ndarray]:
         with torch.inference_mode(), torch.autocast(self.device.type, torch.float16, enabled=half):
-            parts = [part.cpu().numpy() for part in self.network(pixels.to(self.device, non_blocking=pixels.is_pinned()))]
+            parts = [
+                part.cpu().numpy() for part in self.network(pixels.to(self.device, non_blocking=pixels.is_pinned()))
+            ]
         overflowed = half and not all(np.isfinite(part).all() for part in parts)
         return self._run(pixels, half=False) if overflowed else parts
 

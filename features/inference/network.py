@@ -42,10 +42,18 @@ class Network(torch.nn.Module):
     def _pooled(self, normalised: Tensor) -> list[Tensor]:
         layers, vectors = self.backbone(normalised)
         with torch.autocast(normalised.device.type, enabled=False):
-            terms = [grid.pool(pool)(tokens.float()) for grid, tokens in zip(self.grids, layers, strict=True) for pool in self.pools]
+            terms = [
+                grid.pool(pool)(tokens.float())
+                for grid, tokens in zip(self.grids, layers, strict=True)
+                for pool in self.pools
+            ]
             if self.per_patch:
-                return [term for weights, values in terms for term in (weights.expand(len(values), 1, -1)[:, 0], values)]
-            return [(weights @ values)[:, 0] for weights, values in terms] + [vector.float() for vector in vectors.values()]
+                return [
+                    term for weights, values in terms for term in (weights.expand(len(values), 1, -1)[:, 0], values)
+                ]
+            return [(weights @ values)[:, 0] for weights, values in terms] + [
+                vector.float() for vector in vectors.values()
+            ]
 
 
 def _turn(pixels: Tensor, turn: int) -> Tensor:

@@ -1,0 +1,1 @@
+"""What the models look at: SHAP summaries, concept audits and single cases."""

@@ -1,0 +1,112 @@
+"""MONET's two audits (Kim et al. 2024): what sets two groups of images apart, and where a model fails."""
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom, mannwhitneyu
+from sklearn.cluster import KMeans
+from sklearn.metrics import pairwise_distances_argmin
+
+from baselines.models.components import axes_by_player
+from baselines.models.fusion import BlockScaler
+from baselines.outcomes import Scored, Truth
+from baselines.stats.comparisons import holm
+from features.blocks import CONCEPT, EMBEDDING, Features, players
+
+LEVEL = 0.05
+FEWEST = 5
+SMALLEST_AUROC_GAP = 0.1
+MOST_PER_GROUP = 3
+LESIONS_PER_CLUSTER = 60
+MOST_CLUSTERS = 30
+COMPONENTS = 24
+SAMPLE_ROWS = 2000
+ARTEFACTS = ("hair", "gel", "marking", "pen", "nail", "sticker", "dermoscope", "ruler")
+
+
+def concept_table(features: Features) -> pd.DataFrame:
+    blocks = [block for block in features.blocks if block.kind == CONCEPT]
+    return pd.DataFrame(features.take(blocks), columns=[block.player for block in blocks])
+
+
+def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """For each concept, the chance that a lesion of `first` scores above one of `second`."""
+    rows = []
+    for name in first:
+        ours, theirs = first[name].dropna(), second[name].dropna()
+        if min(len(ours), len(theirs)) >= FEWEST:
+            test = mannwhitneyu(ours, theirs, method="asymptotic")
+            rows.append((name, test.statistic / len(ours) / len(theirs), test.pvalue))
+    table = pd.DataFrame(rows, columns=["concept", "auroc", "p"])
+    return table.iloc[np.argsort(-np.abs(table["auroc"].to_numpy(float) - 0.5), kind="stable")]
+
+
+def data_audit(features: Features, truth: Truth) -> pd.DataFrame:
+    """The concepts that most set each class apart from the others, and the test lesions from training."""
+    concepts = concept_table(features)
+    training = concepts.iloc[truth.rows]
+    labels = [1] if truth.binary else np.unique(truth.labels)
+    contrasts = {
+        truth.classes[k]: _differences(training[truth.labels == k], training[truth.labels != k]) for k in labels
+    }
+    contrasts["test lesions"] = _differences(concepts.drop(index=truth.rows), training)
+    table = pd.concat(contrasts, names=["lesions", None]).reset_index(level=0)
+    clear = (holm(table["p"].to_numpy(float)) < LEVEL) & (
+        np.abs(table["auroc"].to_numpy(float) - 0.5) >= SMALLEST_AUROC_GAP
+    )
+    table = table[clear].drop(columns="p").reset_index(drop=True)
+    artefact = table["concept"].astype("str").str.contains(rf"\b(?:{'|'.join(ARTEFACTS)})s?\b")
+    table.insert(2, "kind", np.where(artefact, "artefact", "lesion"))
+    table.insert(3, "direction", np.where(table["auroc"] > 0.5, "more", "less"))
+    # An artefact may be a shortcut, so each clear one is listed however many stronger concepts there are.
+    return table[artefact | (table.groupby("lesions").cumcount() < MOST_PER_GROUP)]
+
+
+def picture_space(features: Features, rows: np.ndarray, seed: int) -> np.ndarray | None:
+    """A few components of each view, in which near lesions look alike. It uses no label and feeds no model."""
+    blocks = [block for block in features.blocks if block.kind == EMBEDDING]
+    if not blocks:
+        return None
+    sample = features.take(blocks, rows[:: -(-len(rows) // SAMPLE_ROWS)])
+    scaler = BlockScaler(blocks).fit(sample)
+    axes = axes_by_player(scaler.transform(sample), blocks, COMPONENTS, seed)
+
+    def project(batch: np.ndarray) -> np.ndarray:
+        scaled = scaler.transform(features.take(blocks, batch))
+        return np.hstack([scaled[:, span] @ own for span, own in zip(players(blocks).values(), axes, strict=True)])
+
+    return np.vstack([project(batch) for batch in np.array_split(rows, -(-len(rows) // SAMPLE_ROWS))])
+
+
+def model_audit(features: Features, space: np.ndarray, truth: Truth, model: Scored, seed: int) -> pd.DataFrame:
+    """Clusters of like lesions with more errors than chance allows, named by how they differ from the nearest good one."""
+    count = min(int(np.clip(len(space) // LESIONS_PER_CLUSTER, 2, MOST_CLUSTERS)), len(np.unique(space, axis=0)))
+    clusters = KMeans(count, n_init=1, random_state=seed).fit(space)
+    wrong = pd.Series(model.decisions.argmax(axis=1) != truth.labels)
+    errors = wrong.groupby(clusters.labels_).agg(["sum", "size", "mean"])
+    bad = errors[holm(binom.sf(errors["sum"] - 1, errors["size"], wrong.mean())) < LEVEL].sort_values(
+        "mean", ascending=False
+    )
+    good = errors.index[errors["mean"] <= wrong.mean()]
+    concepts, rows = concept_table(features).iloc[truth.rows], []
+    for cluster, figures in bad.iterrows():
+        centres = clusters.cluster_centers_
+        nearest = good[pairwise_distances_argmin(centres[[cluster]], centres[good])[0]]
+        members = clusters.labels_ == cluster
+        strongest = _differences(concepts[members], concepts[clusters.labels_ == nearest]).head(MOST_PER_GROUP)
+        named = [
+            f"{'more' if auroc > 0.5 else 'less'} {concept}" for concept, auroc, p in strongest.to_numpy() if p < LEVEL
+        ]
+        shares = pd.Series(truth.labels[members]).value_counts(normalize=True).head(2)
+        classes = ", ".join(
+            f"{truth.classes[label]} {share:.0%}" for label, share in zip(shares.index, shares, strict=True)
+        )
+        rows.append(
+            (
+                "; ".join(named) or "no concept differs",
+                classes,
+                int(figures["size"]),
+                figures["mean"],
+                errors["mean"][nearest],
+            )
+        )
+    return pd.DataFrame(rows, columns=["set apart by", "main classes", "lesions", "error rate", "nearest good cluster"])

@@ -1,0 +1,52 @@
+"""A user's own scikit-learn classifier as a head."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from baselines.models.head import Head, Training
+from baselines.models.shapley import sampled_shapley
+from baselines.models.tuning import centred, cross_predict
+from features.blocks import Block
+
+BACKGROUND_ROWS = 4
+FLOOR = 1e-4
+
+
+class CustomHead(Head):
+    """`estimator` gets block-scaled features with no gaps, and is calibrated like any other head."""
+
+    def __init__(self, estimator: Any, blocks: Sequence[Block] | None = None, random_state: int = 0) -> None:
+        super().__init__(blocks, random_state)
+        self.estimator = estimator
+
+    def _fit(self, training: Training) -> np.ndarray:
+        def fit(rows: np.ndarray | slice) -> Any:
+            return clone(self.estimator).fit(training.scaled[rows], training.labels[rows])
+
+        self.estimator_ = fit(slice(None))
+        self.background_ = np.random.default_rng(self.random_state).choice(training.scaled, BACKGROUND_ROWS)
+        return cross_predict(training.splits, lambda train, rest: self._output(fit(train), training.scaled[rest]))
+
+    def _output(self, model: Any, scaled: np.ndarray) -> np.ndarray:
+        if hasattr(model, "predict_proba"):
+            known = np.log(model.predict_proba(scaled) + FLOOR)
+        else:
+            known = model.decision_function(scaled)
+            known = np.column_stack([-known, known]) / 2 if known.ndim == 1 else known
+        scores = np.tile(known.min(axis=1, keepdims=True), len(self.classes_))
+        scores[:, model.classes_] = known
+        return centred(scores)
+
+    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+        return self._output(self.estimator_, scaled)
+
+    def _explain(self, raw: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        widths = [span.stop - span.start for span in self._players()]
+
+        def value(present: np.ndarray, pair: int) -> np.ndarray:
+            return self._output(self.estimator_, np.where(present.repeat(widths), scaled, self.background_[pair]))
+
+        return sampled_shapley(value, len(widths), BACKGROUND_ROWS, self.random_state)

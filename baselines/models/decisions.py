@@ -1,0 +1,63 @@
+"""Decision rules: a threshold for each class, learned from held-out probabilities of training rows."""
+
+import numpy as np
+
+LOWEST_F1_THRESHOLD = 0.05
+MARGIN = 1e-6
+
+
+def learn_thresholds(probabilities: np.ndarray, labels: np.ndarray, rule: str, sensitivity: float) -> np.ndarray:
+    """A class is called when its probability reaches its threshold. One that the rows lack is never called.
+    With two classes, the threshold is the positive one's, and the other is called whenever it is not."""
+    classes = probabilities.shape[1]
+    thresholds = np.full(classes, np.inf)
+    for label in np.unique(labels):
+        scores, truth = probabilities[:, label], labels == label
+        if rule == "sensitivity":
+            thresholds[label] = threshold_at_sensitivity(scores, truth, sensitivity)
+        elif rule == "balanced-accuracy":
+            thresholds[label] = truth.mean()
+        else:
+            thresholds[label] = (_binary_macro_f1 if classes == 2 else _f1)(scores, truth)
+    return thresholds
+
+
+def threshold_at_sensitivity(scores: np.ndarray, truth: np.ndarray, sensitivity: float) -> float:
+    """The highest threshold that at least this share of the positives reach."""
+    positives = np.sort(scores[truth])[::-1]
+    return float(positives[max(int(np.ceil(sensitivity * len(positives) - 1e-9)), 1) - 1])
+
+
+def _cuts(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each distinct score as the threshold: the true positives, and all those called."""
+    order = np.argsort(-scores)
+    last_of_tie = np.append(np.diff(scores[order]) != 0, True)
+    return truth[order].cumsum()[last_of_tie], np.flatnonzero(last_of_tie) + 1
+
+
+def _f1(scores: np.ndarray, truth: np.ndarray) -> float:
+    """With calibrated probabilities the best threshold is half the best F1, which is steadier than a search."""
+    found, called = _cuts(scores, truth)
+    return max(float((found / (called + truth.sum())).max()), LOWEST_F1_THRESHOLD)
+
+
+def _binary_macro_f1(scores: np.ndarray, truth: np.ndarray) -> float:
+    """The same argument for the mean of two F1s: the probability at which one more "yes" leaves it unchanged."""
+    found, called = _cuts(scores, truth)
+    yes_size = called + truth.sum()
+    no_size = np.maximum(2 * len(truth) - yes_size, 1)
+    yes_f1, no_f1 = 2 * found / yes_size, 2 * (len(truth) - yes_size + found) / no_size
+    balance = (yes_size * (2 - no_f1) + no_size * yes_f1) / (2 * (yes_size + no_size))
+    return float(balance[np.argmax(yes_f1 + no_f1)])
+
+
+def shifted(probabilities: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Scores in the same order as the probabilities, with each threshold moved to 0.5. None is exactly 0.5, since the
+    challenge's page and its scorer disagree on which side that falls."""
+    cut = thresholds.clip(1e-12, 1 - 1e-12)
+    odds, against = probabilities * (1 - cut), (1 - probabilities) * cut
+    scores = odds / (odds + against)
+    scores = np.where(probabilities >= thresholds, np.maximum(scores, 0.5 + MARGIN), np.minimum(scores, 0.5 - MARGIN))
+    if scores.shape[1] == 2:
+        scores[:, 0] = 1 - scores[:, 1]
+    return scores

@@ -1,0 +1,120 @@
+"""What all heads share: block scaling, calibration on held-out scores, and explanations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
+
+from baselines.models.calibration import calibrate
+from baselines.models.fusion import FLOATS, BlockScaler, blocks_or_one
+from baselines.models.tuning import cross_predict, inner_splits
+from baselines.splits import Split
+from features.blocks import Block, players
+
+INNER_FOLDS = 3
+
+
+@dataclass(frozen=True)
+class Training:
+    """The rows that a head learns from. `labels` count from 0."""
+
+    raw: np.ndarray
+    scaled: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    splits: list[Split]
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """A classifier that is given by its logits."""
+
+    classes_: np.ndarray
+
+    def logits(self, X: Any) -> np.ndarray:
+        """One column per class, each row summing to zero."""
+        raise NotImplementedError
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(self.logits(X), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.logits(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Head(Classifier):
+    """A subclass supplies scores, one per class. Once fitted:
+
+    held_out_: each training row's logits from models and a calibrator that saw nothing of its group.
+    tuned_: the values chosen inside the training rows; at_edge_: those at an end of their range.
+    """
+
+    mixing = True
+
+    def __init__(self, blocks: Sequence[Block] | None = None, random_state: int = 0) -> None:
+        self.blocks = blocks
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Rows that share a group, such as one patient's lesions, are always held out together."""
+        X, y = validate_data(self, X, y, **FLOATS)
+        check_classification_targets(y)
+        check_consistent_length(X, groups)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"Fitting needs at least two classes, but y has one class: {self.classes_[0]}.")
+        groups = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
+        splits = inner_splits(labels, groups, INNER_FOLDS, self.random_state)
+        self.scaler_ = BlockScaler(self.blocks).fit(X)
+        self.tuned_: dict[str, float] = {}
+        self.at_edge_: list[str] = []
+        scores = self._fit(Training(X, self.scaler_.transform(X), labels, groups, splits)).astype(float)
+        self.calibration_ = calibrate(scores, labels, self.mixing)
+        self.held_out_ = cross_predict(
+            splits, lambda train, rest: calibrate(scores[train], labels[train], self.mixing)(scores[rest])
+        )
+        return self
+
+    def logits(self, X: Any) -> np.ndarray:
+        X = self._checked(X)
+        return self.calibration_(self._scores(X, self.scaler_.transform(X)))
+
+    def explain(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Shapley values (rows, players, classes), and the base (classes) from which they add up to `logits`."""
+        X = self._checked(X)
+        values, base = self._explain(X, self.scaler_.transform(X))
+        return values @ self.calibration_.matrix, self.calibration_(base)
+
+    def _checked(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, **FLOATS)
+
+    def _blocks(self) -> Sequence[Block]:
+        return blocks_or_one(self.blocks, self.n_features_in_)
+
+    def _players(self) -> list[slice]:
+        return list(players(self._blocks()).values())
+
+    def _note(self, name: str, value: float, at_edge: bool) -> None:
+        self.tuned_[name] = value
+        self.at_edge_ += [name] * at_edge
+
+    def _fit(self, training: Training) -> np.ndarray:
+        """Learns from all the rows, and returns each one's scores with its group held out."""
+        raise NotImplementedError
+
+    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _explain(self, raw: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError

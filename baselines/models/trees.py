@@ -1,0 +1,114 @@
+"""Gradient-boosted heads.
+
+Trees are slow and weak on thousands of columns. In place of each view's embeddings they get its first few components
+and the class scores of a ridge regression, which for training rows are held-out scores.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import ridge_regression
+
+from baselines.models.components import axes_by_player
+from baselines.models.head import Head, Training
+from baselines.models.tuning import centred, climb, cross_predict, inner_splits, log_loss, log_prior
+from baselines.splits import Split
+
+RIDGE_COMPONENTS = 192
+RIDGE_PENALTY = 1.0
+RIDGE_FOLDS = 5
+KEPT_COMPONENTS = 6
+DEPTHS = (2, 4)
+MOST_ROUNDS = 500
+PATIENCE = 8
+LEARNING_RATE = 0.15
+BINS = 32
+
+Rows = tuple[np.ndarray, np.ndarray]
+
+
+class TreeHead(Head):
+    """Depth is chosen on one inner split; the number of rounds by early stopping on each."""
+
+    def _fit(self, training: Training) -> np.ndarray:
+        inputs, labels = self._learn_inputs(training), training.labels
+        self.start_ = log_prior(labels, len(self.classes_))
+
+        def trial(depth: float, split: Split) -> tuple[float, tuple[int, np.ndarray]]:
+            train, rest = split
+            booster, rounds = self._boost(
+                (inputs[train], labels[train]), int(depth), MOST_ROUNDS, (inputs[rest], labels[rest])
+            )
+            scores = self._margins(booster, inputs[rest])
+            return log_loss(scores + self.start_, labels[rest]), (rounds, scores)
+
+        first, *others = training.splits
+        depth = climb(DEPTHS, DEPTHS[0], lambda depth: trial(depth, first))
+        rounds, scores = zip(depth.result, *(trial(depth.value, split)[1] for split in others), strict=True)
+        self._note("depth", depth.value, at_edge=False)
+        self._note("rounds", round(np.mean(rounds)), max(rounds) == MOST_ROUNDS)
+        # As text, a saved model needs none of the library's classes.
+        self.booster_ = self._dump(self._boost((inputs, labels), int(depth.value), round(np.mean(rounds)), None)[0])
+        held_out = iter(scores)
+        return centred(cross_predict(training.splits, lambda *_: next(held_out)))
+
+    def _learn_inputs(self, training: Training) -> np.ndarray:
+        targets = centred(np.eye(len(self.classes_))[training.labels].T).T
+        splits = inner_splits(training.labels, training.groups, RIDGE_FOLDS, self.random_state)
+        axes = axes_by_player(training.scaled, self._blocks(), RIDGE_COMPONENTS, self.random_state)
+        self.maps_, inputs = [], []
+        for span, own in zip(self._players(), axes, strict=True):
+            columns = training.scaled[:, span] @ own
+            if len(own) > RIDGE_COMPONENTS:
+                held_out, coefficients = _ridge_scores(columns.astype(float), targets, splits)
+                own = np.hstack([own[:, :KEPT_COMPONENTS], own @ coefficients])
+                columns = np.hstack([columns[:, :KEPT_COMPONENTS], held_out])
+            self.maps_.append(own.astype(np.float32))
+            inputs.append(columns)
+        return np.hstack(inputs, dtype=np.float32)
+
+    def _inputs(self, scaled: np.ndarray) -> np.ndarray:
+        return np.hstack(
+            [scaled[:, span] @ own for span, own in zip(self._players(), self.maps_, strict=True)], dtype=np.float32
+        )
+
+    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+        return centred(self._margins(self._load(self.booster_), self._inputs(scaled)))
+
+    def _explain(self, raw: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The library's own TreeSHAP values, summed over each player's inputs."""
+        values = self._contributions(self._load(self.booster_), self._inputs(scaled))
+        values = centred(values.reshape(len(scaled), len(self.classes_), -1).transpose(0, 2, 1).astype(float))
+        starts = np.cumsum([0] + [own.shape[1] for own in self.maps_[:-1]])
+        return np.add.reduceat(values[:, :-1], starts, axis=1), values[0, -1]
+
+    def _starts(self, rows: int) -> np.ndarray:
+        return np.tile(self.start_, (rows, 1))
+
+    def _boost(self, training: Rows, depth: int, rounds: int, stop_on: Rows | None) -> tuple[Any, int]:
+        """The booster, cut at its best round, and that round."""
+        raise NotImplementedError
+
+    def _margins(self, booster: Any, inputs: np.ndarray) -> np.ndarray:
+        """What the trees add to the starting logits."""
+        raise NotImplementedError
+
+    def _contributions(self, booster: Any, inputs: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _dump(self, booster: Any) -> str:
+        raise NotImplementedError
+
+    def _load(self, text: str) -> Any:
+        raise NotImplementedError
+
+
+def _ridge_scores(columns: np.ndarray, targets: np.ndarray, splits: list[Split]) -> tuple[np.ndarray, np.ndarray]:
+    def fit(rows: np.ndarray | slice) -> np.ndarray:
+        return (
+            ridge_regression(columns[rows], targets[rows], RIDGE_PENALTY, solver="cholesky")
+            .reshape(targets.shape[1], -1)
+            .T
+        )
+
+    return cross_predict(splits, lambda train, rest: columns[rest] @ fit(train)), fit(slice(None))

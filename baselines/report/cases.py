@@ -1,0 +1,78 @@
+"""cases.html: single lesions, with their pictures and their explanations."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from baselines.explain.cases import Case, Picture
+from baselines.report.page import templates
+from features import images
+from features.cohort import Cohort
+
+SIDE, NEIGHBOUR_SIDE = 320, 130
+FOR, AGAINST = np.array([255, 176, 0]), np.array([0, 90, 255])
+
+
+def cases_page(cohort: Cohort, cases: list[Case]) -> str:
+    by_class: dict[str, list[Case]] = {}
+    for case in cases:
+        by_class.setdefault(case.label, []).append(case)
+    helpers = {"pictures": _with_map, "neighbour": _neighbour, "bars": _bars}
+    return templates().get_template("cases.html").render(cohort=cohort, by_class=by_class, **helpers)
+
+
+def _thumbnail(picture: Picture, side: int) -> Image.Image | None:
+    try:
+        image = images.decode(Path(picture.path).read_bytes())
+    except (images.UnreadableImage, OSError):  # A run without encoders has not checked its images.
+        return None
+    image.thumbnail((side, side))
+    return image
+
+
+def _jpeg(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=82, comment=b"")  # A camera's own comment is not passed on.
+    return file.getvalue()
+
+
+def _neighbour(pictures: list[Picture]) -> list[bytes]:
+    return [_jpeg(image) for picture in pictures if (image := _thumbnail(picture, NEIGHBOUR_SIDE))]
+
+
+def evidence_map(picture: Picture, size: tuple[int, int]) -> np.ndarray:
+    """Evidence per pixel, summed over the encoders, for a picture of this size."""
+    total = np.zeros(size[::-1])
+    for traced in picture.evidence:
+        left, top, right, bottom = (traced["box"] * (size * 2)).round().astype(int)
+        if right > left and bottom > top:
+            smooth = np.asarray(
+                Image.fromarray(traced["grid"]).resize((right - left, bottom - top), Image.Resampling.BICUBIC)
+            )
+            total[top:bottom, left:right] += smooth * traced["grid"].size / smooth.size
+    return total
+
+
+def _with_map(picture: Picture) -> list[bytes]:
+    """The picture, then its map over a grey copy. Nothing, if it cannot be read."""
+    image = _thumbnail(picture, SIDE)
+    if image is None or not picture.evidence:
+        return [_jpeg(image)] if image else []
+    evidence = evidence_map(picture, image.size)[..., None]
+    strength = 0.85 * np.abs(evidence) / (np.abs(evidence).max() or 1)
+    blended = (1 - strength) * np.asarray(image.convert("L"))[..., None] + strength * np.where(
+        evidence > 0, FOR, AGAINST
+    )
+    return [_jpeg(image), _jpeg(Image.fromarray(blended.astype(np.uint8)))]
+
+
+def _bars(case: Case) -> list[dict[str, object]]:
+    """The waterfall's bars, placed in percent of its width."""
+    levels = case.base + np.cumsum([0, *(effect for *_, effect in case.steps)])
+    places = 100 * (levels - levels.min()) / (np.ptp(levels) or 1)
+    return [
+        {"player": player, "value": value, "effect": effect, "left": min(start, end), "width": abs(end - start)}
+        for (player, value, effect), start, end in zip(case.steps, places, places[1:], strict=False)
+    ]

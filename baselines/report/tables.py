@@ -1,0 +1,161 @@
+"""The report's tables, as text ready for a page or a paper."""
+
+import numpy as np
+import pandas as pd
+
+from baselines.results.findings import Findings
+from baselines.results.scoring import headline
+from baselines.results.tables import ALL, TEST
+
+NAMES = {
+    "macro_f1": "Macro F1",
+    "auroc": "AUROC",
+    "auroc_delong": "AUROC, with DeLong's interval",
+    "f1": "F1",
+    "ppv": "PPV",
+    "npv": "NPV",
+    "brier": "Brier score",
+    "screening_sensitivity": "Sensitivity at the screening threshold, set on training folds",
+    "screening_specificity": "Specificity at the screening threshold, set on training folds",
+    "hindsight_threshold": "Screening threshold chosen in hindsight, on all lesions",
+    "hindsight_sensitivity": "Sensitivity at that threshold (optimistic)",
+    "hindsight_specificity": "Specificity at that threshold (optimistic)",
+}
+PER_CLASS = ("f1", "sensitivity", "specificity", "ppv", "npv", "auroc", "average_precision")
+NOTHING = "–"
+
+
+def metric_name(metric: str) -> str:
+    return NAMES.get(metric, metric.replace("_", " ").capitalize().replace("benefit 0", "benefit at 0"))
+
+
+def estimate(value: float, low: float = np.nan, high: float = np.nan, digits: int = 3) -> str:
+    if np.isnan(value):
+        return NOTHING
+    value_text, low_text, high_text = (f"{number:z.{digits}f}".replace("-", "−") for number in (value, low, high))
+    return value_text if np.isnan(low) else f"{value_text} ({low_text} to {high_text})"
+
+
+def p_value(p: float) -> str:
+    return NOTHING if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _texts(rows: pd.DataFrame, index: str, columns: str, digits: int = 3) -> pd.DataFrame:
+    figures = rows[["metric", "value", "low", "high"]].to_numpy()
+    texts = [
+        f"{value:.6g}" if metric == "hindsight_threshold" else estimate(value, low, high, digits)
+        for metric, value, low, high in figures
+    ]
+    table = rows.assign(text=texts).pivot(index=index, columns=columns, values="text")
+    return table.reindex(index=rows[index].unique(), columns=rows[columns].unique()).fillna(NOTHING)
+
+
+def _overall(findings: Findings) -> pd.DataFrame:
+    rows = findings.metrics
+    return rows[(rows["subgroup"] == ALL) & ~rows["metric"].str.contains(":")]
+
+
+def ranked_models(findings: Findings) -> pd.DataFrame:
+    """Each model's headline metric: the lead first, then from best to worst."""
+    rows = _overall(findings)
+    rows = (
+        rows[rows["metric"] == headline(findings.truth)]
+        .set_index("model")
+        .reindex([model.name for model in findings.models])
+    )
+    return pd.concat([rows.iloc[:1], rows.iloc[1:].sort_values("value", ascending=False, kind="stable")])
+
+
+def models_table(findings: Findings) -> pd.DataFrame:
+    shown = (
+        ["auroc", "sensitivity", "specificity"] if findings.truth.binary else ["macro_f1", "balanced_accuracy", "auroc"]
+    )
+    rows = _overall(findings)
+    table = _texts(rows[rows["metric"].isin(shown)], "model", "metric").reindex(
+        ranked_models(findings).index, columns=shown
+    )
+    table.insert(0, "Description", pd.Series({model.name: model.about for model in findings.models}))
+    if rows["n"].nunique() > 1:
+        table["Lesions"] = rows.groupby("model")["n"].first()
+    return table.rename(columns=metric_name).rename_axis("Model").reset_index()
+
+
+def comparisons_table(findings: Findings) -> pd.DataFrame:
+    compared = findings.comparisons.set_index("model")
+    compared = compared.loc[[name for name in ranked_models(findings).index if name in compared.index]]
+    table = pd.DataFrame(
+        {
+            "Model": compared.index,
+            "Metric": compared["metric"].map(metric_name).array,
+            f"Lead of {findings.models[0].name}": [
+                estimate(*row) for row in compared[["difference", "low", "high"]].to_numpy(float)
+            ],
+            "p (Holm)": compared["p_holm"].map(p_value).array,
+        }
+    )
+    return table.assign(**{"DeLong z": compared["delong_z"].map(estimate).array}) if findings.truth.binary else table
+
+
+def details_table(findings: Findings) -> pd.DataFrame:
+    """Every overall metric of the featured models, and of the lead on any labelled test set."""
+    rows = findings.metrics[~findings.metrics["metric"].str.contains(":")]
+    rows = rows[rows["model"].isin(findings.featured) & rows["subgroup"].isin([ALL, TEST])]
+    rows = rows.assign(column=rows["model"].mask(rows["subgroup"] == TEST, rows["model"] + " on the test set"))
+    return _texts(rows, "metric", "column").rename(index=metric_name).rename_axis("Metric").reset_index()
+
+
+def classes_table(findings: Findings) -> pd.DataFrame:
+    rows = findings.metrics
+    rows = rows[
+        (rows["model"] == findings.models[0].name) & (rows["subgroup"] == ALL) & rows["metric"].str.contains(":")
+    ]
+    if rows.empty:
+        return pd.DataFrame()
+    parts = rows["metric"].str.split(":", n=1, expand=True)
+    table = _texts(rows.assign(metric=parts[0], Class=parts[1]), "Class", "metric", digits=2)[list(PER_CLASS)]
+    table.insert(0, "Lesions", findings.curves.confusion.sum(axis=1))
+    return table.rename(columns=metric_name).reset_index()
+
+
+def subgroups_table(findings: Findings) -> pd.DataFrame:
+    rows = findings.metrics
+    rows = rows[(rows["model"] == findings.models[0].name) & ~rows["subgroup"].isin([ALL, TEST])]
+    if rows.empty:
+        return pd.DataFrame()
+    shown = ["auroc", "sensitivity", "specificity"] if findings.truth.binary else ["macro_f1", "accuracy", "auroc"]
+    table = _texts(rows, "subgroup", "metric", digits=2).reindex(columns=shown, fill_value=NOTHING)
+    table[shown[0]] = table[shown[0]].replace(NOTHING, "too small to judge")
+    table.insert(0, "Lesions", rows.groupby("subgroup")["n"].first())
+    table = table.rename(columns=metric_name, index=lambda name: name.replace("_", " ").replace("=", ": ", 1))
+    return table.rename_axis("Subgroup").reset_index()
+
+
+def _plain(table: pd.DataFrame, digits: int = 2) -> pd.DataFrame:
+    """Numbers rounded, and our own headings capitalised."""
+    table = (
+        table.apply(
+            lambda column: (
+                column.map(lambda value: estimate(value, digits=digits)) if column.dtype.kind == "f" else column
+            )
+        )
+        if len(table)
+        else table
+    )
+    return table
+
+
+def paper_tables(findings: Findings) -> dict[str, pd.DataFrame]:
+    tables = {
+        "models": models_table(findings),
+        "comparisons": comparisons_table(findings),
+        "details": details_table(findings),
+        "classes": classes_table(findings),
+        "subgroups": subgroups_table(findings),
+        "confusion": findings.curves.confusion.rename_axis("True class").reset_index(),
+    }
+    for name, table in findings.tables.items():
+        headed = table if name == "bottleneck" else table.rename(columns=metric_name)
+        tables[name] = _plain(headed)
+    if findings.explanations:
+        tables["importance"] = _plain(findings.explanations.by_model.rename_axis("Input").reset_index(), digits=3)
+    return {name: table for name, table in tables.items() if len(table)}

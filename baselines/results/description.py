@@ -1,0 +1,66 @@
+"""Who is in the cohort, and what was left out."""
+
+import pandas as pd
+
+from features.cohort import Cohort
+from features.datasets.assemble import MAX_SUBGROUP_LEVELS, as_text
+
+
+def sizes(cohort: Cohort) -> pd.DataFrame:
+    lesions = cohort.lesions
+    part = lesions["test"].map({False: "training", True: "test"})
+    usable = (
+        cohort.images.dropna(subset="digest")
+        if "digest" in cohort.images and cohort.images["digest"].notna().any()
+        else cohort.images
+    )
+    table = pd.DataFrame(
+        {
+            "independent groups" if cohort.grouped_by == "lesion" else "patients": lesions["group"]
+            .groupby(part)
+            .nunique(),
+            "lesions": part.value_counts(),
+            "labelled lesions": lesions["label"].groupby(part).count(),
+            "images": usable["lesion_id"].map(part).value_counts(),
+        }
+    )
+    return table.fillna(0).astype(int).sort_index(ascending=False).rename_axis("part").reset_index()
+
+
+def exclusions(cohort: Cohort, with_names: bool) -> pd.DataFrame:
+    rows = [(item.unit, item.reason, name) for item in cohort.exclusions for name in item.names]
+    table = pd.DataFrame(rows, columns=["what", "reason", "name"])
+    if with_names:
+        return table
+    is_column = table["what"] == "columns"
+    table["reason"] = table["reason"].mask(
+        is_column, table["name"].astype("str") + ": " + table["reason"].astype("str")
+    )
+    return table.groupby(["what", "reason"], sort=False).size().reset_index(name="count")
+
+
+def characteristics(cohort: Cohort) -> pd.DataFrame:
+    """The usual first table of a paper, for the training lesions and any test lesions."""
+    lesions = cohort.lesions
+    views = pd.crosstab(cohort.images["lesion_id"], cohort.images["view"]).reindex(lesions.index) > 0
+    facts = pd.concat([lesions["label"].rename("class"), cohort.metadata], axis=1)
+    columns = {}
+    for is_test, part in facts.groupby(lesions["test"]):
+        cells = {}
+        for name, column in part.items():
+            if column.dtype == float and facts[name].nunique() > MAX_SUBGROUP_LEVELS // 2:
+                cells[name, "median (quartiles)"] = "{:g} ({:g} to {:g})".format(*column.quantile([0.5, 0.25, 0.75]))
+            else:
+                counts = as_text(column).value_counts().sort_index()
+                cells |= {(name, level): _share(count, len(part)) for level, count in counts.items()}
+            if column.isna().any():
+                cells[name, "missing"] = _share(column.isna().sum(), len(part))
+        cells |= {("has view", view): _share(has[part.index].sum(), len(part)) for view, has in views.items()}
+        columns["test" if is_test else "training"] = pd.Series(cells)
+    table = pd.concat(columns, axis=1).fillna("0").rename_axis(["characteristic", "value"]).reset_index()
+    order = pd.factorize(table["characteristic"])[0]
+    return table.iloc[order.argsort(kind="stable")].reset_index(drop=True)
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count:,} ({count / total:.1%})"

@@ -1,0 +1,71 @@
+"""A methods paragraph, written from the run's real settings."""
+
+import numpy as np
+
+from baselines.config import Settings
+from baselines.outcomes import Truth
+from baselines.sweep.plan import Plan
+from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
+from features.cohort import Cohort
+
+CONCEPT_SOURCES = {
+    "shipped": "the MONET concept scores that come with the data set",
+    "estimated": "estimates of MONET's concept scores, from a linear map fitted to MILK10k's",
+    "monet": "concept scores computed with MONET (Kim et al. 2024)",
+}
+
+
+def _listed(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _folds(cohort: Cohort, truth: Truth, settings: Settings) -> str:
+    own = cohort.lesions["fold"].iloc[truth.rows].notna().all()
+    how = "given with the data" if own else f"stratified by class (seed {settings.seed})"
+    return f"{truth.folds.max() + 1}-fold cross-validation, with folds {how} that never divide a {cohort.grouped_by} or copies of an image"
+
+
+def _aim(settings: Settings) -> str:
+    aims = {"macro-f1": "macro F1", "balanced-accuracy": "balanced accuracy"}
+    return aims.get(settings.rule, f"a sensitivity of {settings.sensitivity:.0%}")
+
+
+def _opening(cohort: Cohort, truth: Truth) -> str:
+    kind = "synthetic lesions, drawn by the program," if cohort.synthetic else "lesions"
+    return f"We studied {len(truth.ids):,} {kind} in {len(np.unique(truth.labels))} classes (task: {cohort.task})."
+
+
+def _statistics(cohort: Cohort, settings: Settings, lead: str) -> str:
+    return (
+        f"Intervals are the central 95% of {settings.resamples:,} bootstrap resamples of {cohort.grouped_by}s; a class "
+        "that a resample lacks is left out of its macro averages. They reflect the sampling of lesions, not the "
+        f"refitting of models. Each model was compared with {lead} on the same resamples, with p-values from the "
+        "bootstrap's standard error and Holm's correction."
+    )
+
+
+def sweep_methods(cohort: Cohort, truth: Truth, blocks: tuple[Block, ...], plan: Plan, settings: Settings) -> str:
+    embeddings = [block for block in blocks if block.kind == EMBEDDING]
+    inputs = [CONCEPT_SOURCES[block.source] for block in blocks if block.kind == CONCEPT][:1]
+    if embeddings:
+        views, encoders = _listed([block.view for block in embeddings]), _listed([block.source for block in embeddings])
+        inputs.insert(0, f"embeddings of each view ({views}) from frozen encoders ({encoders})")
+    if facts := [block.name for block in blocks if block.kind == METADATA]:
+        inputs.append(f"metadata ({_listed(facts)})")
+    return (
+        f"{_opening(cohort, truth)} Features were {'; '.join(inputs)}. Columns were standardised, blocks scaled to fixed "
+        f"shares of the variance, and missing values set to the mean. Performance was estimated by {_folds(cohort, truth, settings)}. "
+        f"Scaling, tuning, calibration, ensemble weights and decision thresholds (set for {_aim(settings)}) were all learned "
+        "inside each training fold. The recommended model, final, was fixed in advance as a weighted geometric mean of "
+        f"{_listed(list(plan.blends[0].members))}. {_statistics(cohort, settings, 'final')}"
+    )
+
+
+def evaluation_methods(cohort: Cohort, truth: Truth, names: list[str], settings: Settings) -> str:
+    return (
+        f"{_opening(cohort, truth)} We scored the given predictions of {_listed(names)} without refitting them, each on "
+        "the lesions for which it had an answer; a lesion's score was the mean over its images. Learned ensembles, and "
+        f"thresholds that were not fixed beforehand (set for {_aim(settings)}), came from {_folds(cohort, truth, settings)}. "
+        f"{_statistics(cohort, settings, names[0])}"
+    )

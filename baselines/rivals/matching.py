@@ -1,0 +1,125 @@
+"""Lines other models' answers up with the cohort's lesions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from baselines.config import Settings
+from baselines.rivals.formats import Answers, read_answers, require_two_classes
+from features.cohort import SCORE, UNNAMED_VIEW, Cohort
+from features.datasets.finder import stem
+from features.datasets.midas import plain_name
+from features.errors import InputError, few
+from features.imported import match_names
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Scores (lesions of the cohort, classes), NaN where it has no answer. `top` is the class of its highest column."""
+
+    name: str
+    about: str
+    rule: str
+    scores: np.ndarray
+    top: np.ndarray
+    by_view: dict[str, np.ndarray]
+    tally: dict[str, object]
+
+
+def gather_rivals(cohort: Cohort, files: tuple[str, ...], settings: Settings) -> list[Rival]:
+    answers = [_from_column(cohort, name) for name in settings.scores or ()]
+    answers += [read_answers(Path(file).expanduser(), cohort, settings.mapping) for file in files]
+    names = [own.name for own in answers]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"Two models would be named {few(repeated)}. Rename a file or a column.")
+    return [line_up(own, cohort) for own in answers]
+
+
+def _from_column(cohort: Cohort, name: str) -> Answers:
+    require_two_classes(cohort, f"Column '{name}'")
+    scores = cohort.images[[SCORE + name]]
+    return Answers(name, "given predictions", cohort.images["image"], False, scores, {SCORE + name: cohort.classes[1]})
+
+
+def line_up(answers: Answers, cohort: Cohort) -> Rival:
+    owners = _owners(answers, cohort)
+    if owners["lesion_id"].isna().all():
+        raise InputError(
+            f"No row of {answers.name} matches a lesion or an image of {cohort.name}. Its ids begin "
+            f"{few(answers.ids, 3)}; the data's begin {few(cohort.lesions.index, 3)}."
+        )
+    matched = owners["lesion_id"].notna()
+    meant = matched & _meant_for(answers, owners, cohort)
+    usable = meant & answers.scores.notna().all(axis=1)
+    if not (usable & owners["lesion_id"].map(cohort.lesions["label"]).notna()).any():
+        raise InputError(
+            f"{answers.name} ({answers.about}) has no score for any labelled lesion in a view that it is meant for."
+        )
+
+    def per_lesion(rows: pd.Series) -> pd.DataFrame:
+        return answers.scores[rows].groupby(owners["lesion_id"][rows]).mean().reindex(cohort.lesions.index)
+
+    own = per_lesion(usable)
+    views = owners["view"][usable].dropna().unique()
+    top = own.fillna(0).idxmax(axis=1).map(answers.class_of)
+    tally = {
+        "model": answers.name,
+        "rows": len(owners),
+        "unmatched": int((~matched).sum()),
+        "outside its views or classes": int((matched & ~meant).sum()),
+        "with no score": int((meant & ~usable).sum()),
+        "lesions answered": int(own.notna().all(axis=1).sum()),
+        "lesions left out": int(own.isna().any(axis=1).sum()),
+    }
+    by_view = {
+        view: _by_class(per_lesion(usable & (owners["view"] == view)), answers, cohort) for view in sorted(views)
+    }
+    return Rival(
+        answers.name,
+        answers.about,
+        answers.rule,
+        _by_class(own, answers, cohort),
+        pd.Index(cohort.classes).get_indexer(top),
+        by_view,
+        tally,
+    )
+
+
+def _owners(answers: Answers, cohort: Cohort) -> pd.DataFrame:
+    """The lesion and the view of each row."""
+    images = cohort.images
+    if answers.ids.equals(images["image"]):
+        return images[["lesion_id", "view"]]
+    owners = pd.DataFrame({"lesion_id": np.nan, "view": np.nan}, index=answers.ids.index, dtype="str")
+    if not answers.by_lesion:
+        distinct = images.drop_duplicates("image").reset_index(drop=True)
+        positions = match_names(answers.ids.map(plain_name), distinct["image"].map(plain_name))
+        owners = distinct[["lesion_id", "view"]].reindex(positions).set_axis(answers.ids.index)
+    if owners["lesion_id"].isna().all():
+        lesions = dict(zip(cohort.lesions.index.str.casefold(), cohort.lesions.index, strict=True))
+        owners["lesion_id"] = answers.ids.map(
+            lambda name: lesions.get(name.casefold(), lesions.get(stem(name).casefold()))
+        ).astype("str")
+    return owners
+
+
+def _meant_for(answers: Answers, owners: pd.DataFrame, cohort: Cohort) -> pd.Series:
+    meant = pd.Series(True, owners.index)
+    if answers.views:
+        unstated = owners["view"].isna() | (owners["view"] == UNNAMED_VIEW)
+        meant &= unstated | ((owners["view"] == "dermoscopic") == (answers.views == "dermoscopic"))
+    if answers.task in cohort.covered:
+        diagnoses = owners["lesion_id"].map(cohort.lesions["diagnosis"]).astype("str").str.casefold()
+        meant &= diagnoses.isin(cohort.covered[answers.task]) | diagnoses.isna()
+    return meant
+
+
+def _by_class(own: pd.DataFrame, answers: Answers, cohort: Cohort) -> np.ndarray:
+    belongs = np.array([answers.class_of[column] for column in own])[:, None] == np.array(cohort.classes)
+    scores = own.to_numpy() @ belongs
+    if len(cohort.classes) == 2:
+        positive = scores[:, 1] if own.shape[1] == 1 else scores[:, 1] / np.maximum(scores.sum(axis=1), 1e-12)
+        return np.column_stack([1 - positive, positive])
+    return scores.clip(max=1)

@@ -1,0 +1,55 @@
+"""Is one model better than another on the same lesions?"""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
+
+from baselines.stats.bootstrap import standard_error
+
+
+def two_sided(z: float) -> float:
+    return float(2 * ndtr(-abs(z)))
+
+
+def paired_p(differences: np.ndarray) -> float:
+    """From the bootstrap's standard error. Counting resamples could not give a p small enough to survive correction."""
+    error = standard_error(differences)
+    return two_sided(differences[0] / error) if error else float(differences[0] == 0)
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's correction, which holds the chance of any false finding at its stated level. NaNs stay and do not count."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(p_values))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * (np.isfinite(p_values).sum() - np.arange(len(order))))
+    return np.minimum(adjusted, 1)
+
+
+def _placements(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each positive the share of negatives that it beats, and for each negative the share of positives that beat it."""
+    ranks = rankdata(scores)
+    return (ranks[truth] - rankdata(scores[truth])) / (~truth).sum(), 1 - (
+        ranks[~truth] - rankdata(scores[~truth])
+    ) / truth.sum()
+
+
+def _error(positives: np.ndarray, negatives: np.ndarray) -> float:
+    if min(len(positives), len(negatives)) < 2:
+        return np.nan
+    return float(np.sqrt(positives.var(ddof=1) / len(positives) + negatives.var(ddof=1) / len(negatives)))
+
+
+def delong_interval(truth: np.ndarray, scores: np.ndarray) -> tuple[float, float, float]:
+    """AUROC with DeLong's 95% interval. It takes lesions to be independent."""
+    positives, negatives = _placements(truth, scores)
+    auroc, margin = float(positives.mean()), ndtri(0.975) * _error(positives, negatives)
+    return auroc, max(auroc - margin, 0), min(auroc + margin, 1)
+
+
+def delong_z(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """Positive where `first` has the higher AUROC."""
+    positives, negatives = (
+        ours - theirs for ours, theirs in zip(_placements(truth, first), _placements(truth, second), strict=True)
+    )
+    error = _error(positives, negatives)
+    return float(positives.mean() / error) if error else np.nan

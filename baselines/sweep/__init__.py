@@ -1,0 +1,1 @@
+"""From feature blocks to out-of-fold predictions."""

@@ -1,0 +1,175 @@
+"""Which models a sweep fits. All of it is fixed before any label is seen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from baselines.models.boosters import LightGBMHead, XGBoostHead
+from baselines.models.custom import CustomHead
+from baselines.models.ensembles import Ensemble, GeometricMean, Stack, WeightedMean
+from baselines.models.head import Head
+from baselines.models.kernel import KernelHead
+from baselines.models.logistic import LogisticHead, SparseLogisticHead
+from baselines.models.prevalence import PrevalenceHead
+from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
+from features.errors import InputError, unknown
+
+HEADS: dict[str, type[Head]] = {
+    "kernel": KernelHead,
+    "logistic": LogisticHead,
+    "lightgbm": LightGBMHead,
+    "xgboost": XGBoostHead,
+}
+FINAL, ALL, BOTTLENECK, PREVALENCE = "final", "all", "bottleneck", "prevalence"
+MAPPED = f"logistic-{ALL}"
+# The MIDAS paper's ensembles of the three views.
+PAPER_VIEWS = ("dermoscopic", "15cm", "30cm")
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    about: str
+    head: Head
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return tuple(self.head.blocks or ())
+
+
+@dataclass(frozen=True)
+class Blend:
+    name: str
+    about: str
+    ensemble: Ensemble
+    members: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`explained` names the models and blends that get SHAP values. The first blend is `final`."""
+
+    models: dict[str, Model]
+    blends: list[Blend]
+    explained: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    about: str
+    blocks: tuple[Block, ...]
+    for_every_head: bool = True
+
+
+def plan_sweep(
+    blocks: Sequence[Block],
+    heads: Sequence[Any],
+    seed: int,
+    mix: dict[str, float] | None = None,
+    rivals: Sequence[str] = (),
+) -> Plan:
+    makers = named_heads(heads)
+    built_in = [name for name in HEADS if name in makers]
+    lead, sets = built_in[0], _input_sets(blocks)
+    models = [
+        Model(f"{head}-{name}", f"{head} on {inputs.about}", make(blocks=inputs.blocks, random_state=seed))
+        for name, inputs in sets.items()
+        for head, make in makers.items()
+        if inputs.for_every_head or head == lead
+    ]
+    if "logistic" not in makers and blocks[0].kind == EMBEDDING:  # Image maps are drawn from its slopes.
+        models.append(Model(MAPPED, "logistic on all features", LogisticHead(tuple(blocks), seed)))
+    if concepts := tuple(block for block in blocks if block.kind == CONCEPT):
+        models.append(Model(BOTTLENECK, "sparse logistic on concept scores", SparseLogisticHead(concepts, seed)))
+    models.append(Model(PREVALENCE, "class frequencies alone", PrevalenceHead((blocks[-1],), seed)))
+
+    views = {block.view: f"{lead}-{block.view}" for block in blocks if block.kind == EMBEDDING and block.view in sets}
+    members = (*(f"{head}-{ALL}" for head in built_in), *views.values())
+    blends = [Blend(FINAL, "weighted geometric mean of the main models", GeometricMean(seed), members)]
+    if len(members) > 1:
+        blends += [
+            Blend("mean", "plain mean of the main models", WeightedMean(None, seed), members),
+            Blend("stack", "logistic regression on the main models", Stack(seed), members),
+        ]
+    if views.keys() >= set(PAPER_VIEWS):
+        blends += paper_ensembles(tuple(views[view] for view in PAPER_VIEWS), seed)
+    if rivals:
+        blends.append(
+            Blend(
+                "stack-with-others",
+                "logistic regression on the main models and the other models",
+                Stack(seed),
+                (*members, *rivals),
+            )
+        )
+    if mix:
+        blends.append(user_mix(mix, [*(model.name for model in models), *rivals], seed))
+    explained = {f"{head}-{ALL}" for head in makers}
+    explained.update(
+        name for blend in blends if not set(blend.members) & set(rivals) for name in (blend.name, *blend.members)
+    )
+    return Plan({model.name: model for model in models}, blends, frozenset(explained))
+
+
+def paper_ensembles(members: tuple[str, ...], seed: int) -> list[Blend]:
+    return [
+        Blend("ensemble-a", "equal mean of the three views", WeightedMean(None, seed), members),
+        Blend(
+            "ensemble-b", "half dermoscopic, a quarter each of 15 cm and 30 cm", WeightedMean((2, 1, 1), seed), members
+        ),
+        Blend("ensemble-c", "logistic regression on the three views", Stack(seed), members),
+    ]
+
+
+def user_mix(weights: dict[str, float], names: list[str], seed: int) -> Blend:
+    for name in weights:
+        if name not in names or name == PREVALENCE:
+            raise unknown("model in --mix", name, [name for name in names if name != PREVALENCE])
+    about = "weighted mean: " + ", ".join(f"{name} {weight:g}" for name, weight in weights.items())
+    return Blend("mix", about, WeightedMean(tuple(weights.values()), seed), tuple(weights))
+
+
+def named_heads(heads: Sequence[Any]) -> dict[str, Callable[..., Head]]:
+    makers = dict(map(_maker, heads))
+    if len(makers) < len(heads):
+        raise InputError(
+            "Two heads have the same name. Name each once, and pass your own estimators as (name, estimator) pairs."
+        )
+    if not makers.keys() & HEADS.keys():  # `final` is saved, and a user's own code cannot be.
+        makers["logistic"] = LogisticHead
+    return makers
+
+
+def _maker(head: Any) -> tuple[str, Callable[..., Head]]:
+    """From a head's name, an estimator, or a (name, estimator) pair."""
+    if isinstance(head, str):
+        if head.casefold() not in HEADS:
+            raise unknown("head", head, HEADS)
+        return head.casefold(), HEADS[head.casefold()]
+    name, estimator = head if isinstance(head, tuple) else (type(head).__name__.casefold(), head)
+    if name in HEADS or not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):
+        raise InputError(f"The head '{name}' needs a name of its own, and predict_proba or decision_function.")
+    return name, partial(CustomHead, estimator)
+
+
+def _input_sets(blocks: Sequence[Block]) -> dict[str, Inputs]:
+    """Everything, each part alone, and everything but each part. A set that repeats an earlier one is dropped."""
+    sets: dict[str, Inputs] = {}
+
+    def add(name: str, about: str, chosen: list[Block], for_every_head: bool = True) -> None:
+        if chosen and all(tuple(chosen) != earlier.blocks for earlier in sets.values()):
+            sets[f"{name}-only" if name in sets else name] = Inputs(about, tuple(chosen), for_every_head)
+
+    embeddings = [block for block in blocks if block.kind == EMBEDDING]
+    kinds = {"metadata": METADATA, "concepts": CONCEPT}
+    add(ALL, "all features", list(blocks))
+    for name, kind in kinds.items():
+        add(name, f"{name} alone", [block for block in blocks if block.kind == kind])
+    for view, player in {block.view: block.player for block in embeddings}.items():
+        add(view, f"the {player} alone", [block for block in embeddings if block.view == view])
+    for name, kind in kinds.items():
+        add(f"no-{name}", f"all but {name}", [block for block in blocks if block.kind != kind], False)
+    for encoder in dict.fromkeys(block.source for block in embeddings):
+        add(encoder, f"{encoder} alone", [block for block in embeddings if block.source == encoder], False)
+    return sets

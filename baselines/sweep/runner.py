@@ -1,0 +1,155 @@
+"""Fits a plan on every fold, and `final` on all the training lesions."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator
+
+from baselines.models.custom import CustomHead
+from baselines.models.tuning import cross_predict
+from baselines.outcomes import Rule, Scored, Truth, decide
+from baselines.splits import splits_of
+from baselines.sweep.fits import Fit, Fold, fit_blend, fit_head
+from baselines.sweep.plan import FINAL, Blend, Plan
+from baselines.sweep.scheduler import Job, run_jobs
+from features.blocks import Features, players, spans
+
+# The number of the fit that trains on every training lesion and predicts the test lesions.
+WHOLE = -1
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`fits` are by model name and fold number; `computed` lists those that were not in the cache."""
+
+    plan: Plan
+    truth: Truth
+    players: list[str]
+    folds: dict[int, Fold]
+    fits: dict[tuple[str, int], Fit]
+    computed: list[tuple[str, int]]
+
+    @property
+    def numbers(self) -> list[int]:
+        return [number for number in self.folds if number != WHOLE]
+
+    def widened(self, values: np.ndarray, number: int) -> np.ndarray:
+        """With a column for every class: zero for those that the fold's training rows lack."""
+        wide = np.zeros((*values.shape[:-1], len(self.truth.classes)), values.dtype)
+        wide[..., self.folds[number].classes] = values
+        return wide
+
+    def probabilities(self, name: str, number: int, part: str = "logits") -> np.ndarray:
+        return self.widened(softmax(self.fits[name, number].arrays[part], axis=1), number)
+
+    def rule(self, name: str, number: int, aim: str, sensitivity: float) -> Rule:
+        fold = self.folds[number]
+        return Rule.learn(self.probabilities(name, number, "inner"), fold.classes[fold.labels], aim, sensitivity)
+
+    def in_row_order(self, by_fold: list[np.ndarray]) -> np.ndarray:
+        parts = iter(by_fold)
+        return cross_predict(splits_of(self.truth.folds), lambda *_: next(parts))
+
+    def scored(self, aim: str, sensitivity: float) -> list[Scored]:
+        """Out-of-fold answers of every model, `final` first."""
+        return [
+            decide(
+                entry.name,
+                entry.about,
+                self.in_row_order([self.probabilities(entry.name, number) for number in self.numbers]),
+                self.truth.folds,
+                [self.rule(entry.name, number, aim, sensitivity) for number in self.numbers],
+            )
+            for entry in (*self.plan.blends, *self.plan.models.values())
+        ]
+
+
+def folds_of(truth: Truth) -> dict[int, Fold]:
+    return {
+        number: _fold(truth, train, truth.rows[rest]) for number, (train, rest) in enumerate(splits_of(truth.folds))
+    }
+
+
+def _fold(truth: Truth, train: np.ndarray | slice, held_out: np.ndarray) -> Fold:
+    classes, labels = np.unique(truth.labels[train], return_inverse=True)
+    return Fold(truth.rows[train], held_out, labels, truth.groups[train], classes)
+
+
+def run_sweep(
+    plan: Plan,
+    features: Features,
+    truth: Truth,
+    folder: Path,
+    workers: int,
+    rivals: Mapping[str, np.ndarray] | None = None,
+) -> Sweep:
+    """`rivals` has other models' logits for every row of `features`."""
+    test_rows = np.setdiff1d(np.arange(len(features.values)), truth.rows)
+    folds = folds_of(truth) | {WHOLE: _fold(truth, slice(None), test_rows)}
+    block_digests = {block: _digest(features.values[:, span]) for block, span in spans(features.blocks)}
+    jobs = {}
+    for name, model in plan.models.items():
+        for number, fold in folds.items():
+            if number != WHOLE or name in plan.blends[0].members:
+                wishes = {"explain": name in plan.explained and number != WHOLE, "save": number == WHOLE}
+                inputs = [_described(model.head, fold), [block_digests[block] for block in model.blocks], wishes]
+                # The code of a user's own estimator can change without any sign here, so its fits are not cached.
+                cached = None if isinstance(model.head, CustomHead) else inputs
+                jobs[name, number] = Job(cached, partial(fit_head, model.head, features, fold, **wishes))
+    fits, computed = run_jobs(jobs, folder, workers, "Fitting")
+
+    sweep = Sweep(plan, truth, list(players(features.blocks)), folds, fits, computed)
+    jobs = {}
+    for blend in plan.blends:
+        for number, fold in folds.items():
+            if number != WHOLE or blend.name == FINAL:
+                members = _members(sweep, blend, number, rivals or {})
+                inputs = [
+                    _described(blend.ensemble, fold),
+                    _digest(members["inner"], members["logits"]),
+                    list(members),
+                    number == WHOLE,
+                ]
+                jobs[blend.name, number] = Job(
+                    inputs, partial(fit_blend, blend.ensemble, members, fold, number == WHOLE)
+                )
+    blended, newly_blended = run_jobs(jobs, folder, workers, "Ensembling")
+    return Sweep(plan, truth, sweep.players, folds, fits | blended, computed + newly_blended)
+
+
+def given_logits(logits: np.ndarray, fold: Fold) -> dict[str, np.ndarray]:
+    """Another model's answers as a member's arrays. It learned nothing here, so all of them count as held out."""
+    return {"inner": logits[fold.training][:, fold.classes], "logits": logits[fold.held_out][:, fold.classes]}
+
+
+def _members(sweep: Sweep, blend: Blend, number: int, rivals: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    fold = sweep.folds[number]
+    arrays = [
+        given_logits(rivals[name], fold) if name in rivals else sweep.fits[name, number].arrays
+        for name in blend.members
+    ]
+    members = {part: np.stack([own[part] for own in arrays], axis=1) for part in ("inner", "logits")}
+    if blend.name in sweep.plan.explained and number != WHOLE:
+        members["base"] = np.stack([own["base"] for own in arrays])
+        members["shap"] = np.zeros((len(fold.held_out), len(sweep.players), len(arrays), len(fold.classes)), np.float32)
+        for member, (name, own) in enumerate(zip(blend.members, arrays, strict=True)):
+            places = [sweep.players.index(player) for player in players(sweep.plan.models[name].blocks)]
+            members["shap"][:, places, member] = own["shap"]
+    return members
+
+
+def _described(estimator: BaseEstimator, fold: Fold) -> list[str]:
+    settings = repr(estimator.get_params(deep=False))
+    return [type(estimator).__name__, settings, _digest(fold.training, fold.held_out, fold.labels, fold.groups)]
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256(repr([array.shape for array in arrays]).encode())
+    for array in arrays:
+        digest.update(array.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,76 @@
+"""`dermprobe cache`: what the cache holds, and pruning it."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from baselines.config import settings_for
+from baselines.report.terminal import print_table
+from features.errors import unknown
+from features.files import PARTIAL
+from features.store import Shelf, digests_in, verified
+
+ACTIONS = ("info", "prune")
+# A younger partial file may belong to a run that is still going.
+ABANDONED_SECONDS = 3600
+OURS = "[0-9a-f]" * 32
+
+
+def cache(action: str = "info", **options: Any) -> pd.DataFrame:
+    """`prune` removes fitted folds, image maps, damaged shards and abandoned partial files. It keeps the vectors."""
+    root = settings_for("cache", options).cache
+    if action not in ACTIONS:
+        raise unknown("action", action, ACTIONS)
+    shelves = {Shelf(folder): _recipe(folder) for folder in sorted(root.glob(f"vectors/{OURS}"))}
+    if action == "prune":
+        _prune(root, shelves)
+    rows = [
+        (_describe(recipe), sum(len(digests_in(shard)) for shard in shelf.shards()), _megabytes(shelf.shards()))
+        for shelf, recipe in shelves.items()
+        if shelf.shards()
+    ]
+    fits = list(root.glob(f"fits/{OURS}"))
+    downloads = [path for path in root.glob("data/**/*") if path.is_file()]
+    rows += [
+        ("fitted folds", len(fits), _megabytes(fits)),
+        ("downloaded and demo data", len(downloads), _megabytes(downloads)),
+    ]
+    return pd.DataFrame(rows, columns=["content", "entries", "megabytes"])
+
+
+def _prune(root: Path, shelves: dict[Shelf, dict[str, Any]]) -> None:
+    unwanted = [path for folder in ("fits", "digests") for path in root.glob(f"{folder}/{OURS}")]
+    unwanted += [
+        path for path in root.rglob(f".{OURS}{PARTIAL}") if time.time() - path.stat().st_mtime > ABANDONED_SECONDS
+    ]
+    for shelf, recipe in shelves.items():
+        for shard in shelf.shards():
+            if verified(shard) and recipe.get("kind") == "map":
+                unwanted.append(shard)
+    for path in unwanted:
+        path.unlink(missing_ok=True)
+
+
+def _recipe(folder: Path) -> dict[str, Any]:
+    try:
+        return json.loads((folder / "recipe.json").read_bytes())
+    except (OSError, ValueError):
+        return {}
+
+
+def _describe(recipe: dict[str, Any]) -> str:
+    if not recipe:
+        return "vectors of an unknown encoder"
+    kind = {"image": "vectors", "text": "prompts", "map": "image maps"}[recipe["kind"]]
+    return f"{kind}: {recipe['architecture'] or recipe['library']}, crop {recipe['crop']:g}, weights {recipe['weights'][0][:8]}"
+
+
+def _megabytes(paths: list[Path]) -> float:
+    return round(sum(path.stat().st_size for path in paths) / 1e6, 1)
+
+
+def show(table: pd.DataFrame) -> None:
+    print_table(table, "The cache")

@@ -1,0 +1,52 @@
+"""`dermprobe embed`: fills the cache, and can export the vectors."""
+
+import io
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from baselines.config import settings_for
+from baselines.output.folder import require_usable
+from baselines.report.terminal import say
+from baselines.verbs.common import Data, announce_exclusions, recipe_for, request_of
+from features import build, datasets
+from features.files import write_whole
+from features.store import Store
+
+
+def embed(data: Data, **options: Any) -> pd.DataFrame:
+    """One row per image, indexed by its name, with columns (block, position). A lost image's row is NaN."""
+    settings = settings_for("embed", options)
+    if settings.export:
+        require_usable(settings.export.parent)
+    require_usable(settings.cache)
+    cohort = datasets.load(data, replace(request_of(settings), purpose="prediction"), settings.cache)
+    recipe = recipe_for(cohort, settings)
+    embedded = build.embed(cohort, recipe, Store(settings.cache))
+    announce_exclusions(embedded.cohort)
+    names = embedded.cohort.images["image"]
+    blocks = {
+        f"{build.source_name(name)}.{part}": values
+        for name, parts in embedded.vectors.items()
+        for part, values in parts.items()
+    }
+    if settings.export:
+        file = io.BytesIO()
+        arrays: dict[str, Any] = {
+            "image": names.to_numpy(str),
+            "concepts": embedded.scores.to_numpy(np.float32),
+            "concept_names": embedded.scores.columns.to_numpy(str),
+            "concept_source": np.array(recipe.concepts),
+        }
+        np.savez(file, **arrays, **blocks)
+        write_whole(settings.export, file.getvalue())
+    frames = {name: pd.DataFrame(values, copy=False) for name, values in blocks.items()}
+    table = pd.concat(frames | {f"concepts.{recipe.concepts}": embedded.scores}, axis=1).set_axis(names)
+    table.attrs["embedded"] = embedded.newly_embedded
+    return table
+
+
+def show(table: pd.DataFrame) -> None:
+    say(f"Embedded {table.attrs['embedded']:,} images; {len(table):,} are in the data.")

@@ -1,0 +1,123 @@
+"""From a cohort to its feature blocks."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from features import blocks, concepts, encoders
+from features.blocks import Features, Filled
+from features.cohort import Cohort
+from features.concepts import Concept
+from features.extract import embed_prompts, extract
+from features.imported import imported_vectors, is_imported
+from features.jobs import Hardware, Target
+from features.store import Arrays, Shelf, Store
+from features.survey import refuse_heavy_loss, survey, without_unreadable
+
+SHIPPED, ESTIMATED, MONET, NONE = "shipped", "estimated", "monet", "none"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Which features to make. `concepts` is one source, never a mixture."""
+
+    encoders: tuple[str, ...]
+    concepts: str = NONE
+    vocabulary: tuple[Concept, ...] = ()
+    weights: dict[str, str] = field(default_factory=dict)
+    hardware: Hardware = field(default_factory=Hardware)
+
+    @property
+    def networks(self) -> dict[str, encoders.Encoder]:
+        """The encoders that must run, by name."""
+        names = [name for name in self.encoders if not is_imported(name)] + [MONET] * (self.concepts == MONET)
+        return {name: encoders.parse(name, self.weights) for name in names}
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """`vectors` and `scores` have a row for each row of `cohort.images`, NaN where the image is lost."""
+
+    cohort: Cohort
+    vectors: dict[str, Arrays]
+    scores: pd.DataFrame
+    targets: dict[str, Target]
+    newly_embedded: int
+
+
+def automatic_concepts(cohort: Cohort, encoder_names: tuple[str, ...]) -> str:
+    """The data set's own scores if training and test both have them, else estimates where the encoders allow."""
+    scored = cohort.images[list(cohort.concepts)].notna().any(axis=1)
+    if scored.groupby(cohort.images["lesion_id"].map(cohort.lesions["test"])).any().all() and cohort.concepts:
+        return SHIPPED
+    return ESTIMATED if set(concepts.ESTIMATED_FROM) <= set(encoder_names) else NONE
+
+
+def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
+    networks = recipe.networks
+    cohort = survey(cohort, store, needs_images=bool(networks))
+    if networks:
+        refuse_heavy_loss(cohort)
+    vectors = {}
+    for name in filter(is_imported, recipe.encoders):
+        vectors[name] = {"output": imported_vectors(Path(name), cohort.images["image"])}
+        lacking = np.isnan(vectors[name]["output"][:, 0])
+        cohort = cohort.noting("vectors", f"not in {Path(name).name}", cohort.images["image"][lacking])
+    present = cohort.images.dropna(subset="digest")
+    paths = dict(zip(present["digest"], present["path"], strict=True))
+    extraction = extract(paths, list(networks.values()), store, recipe.hardware)
+    cohort = without_unreadable(cohort, extraction.unreadable)
+    if networks:
+        refuse_heavy_loss(cohort)
+    targets = dict(zip(networks, extraction.targets, strict=True))
+    vectors |= {name: per_image(target.shelf, cohort.images["digest"]) for name, target in targets.items()}
+
+    if recipe.concepts == MONET:
+        posed = [group for view in cohort.views for concept in recipe.vocabulary for group in concept.groups(view)]
+        texts = {text for group in posed for side in group for text in side}
+        prompts = embed_prompts(texts, networks[MONET], store)
+        scores = concepts.monet_scores(
+            vectors[MONET]["output"], cohort.images["view"], list(recipe.vocabulary), prompts
+        )
+    elif recipe.concepts == ESTIMATED:
+        scores = concepts.estimated_scores(vectors)
+    else:
+        scores = cohort.images[list(cohort.concepts) if recipe.concepts == SHIPPED else []]
+        scores = scores.rename(columns=lambda name: name.removeprefix("monet_"))
+    return Embedded(cohort, {name: vectors[name] for name in recipe.encoders}, scores, targets, extraction.embedded)
+
+
+def per_image(shelf: Shelf, digests: pd.Series) -> Arrays:
+    """Each part's vectors, in the order of `digests`."""
+    rows_of = digests.groupby(digests).indices
+    parts: Arrays = {}
+    for found, arrays in shelf.read(rows_of):
+        rows = [rows_of.pop(digest) for digest in found]
+        into, sources = np.concatenate(rows), np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        for name, array in arrays.items():
+            if name not in parts:
+                parts[name] = np.full((len(digests), array.shape[1]), np.nan, np.float32)
+            parts[name][into] = array[sources]
+    if rows_of:
+        raise OSError(f"Vectors were removed from {shelf.folder} during the run. Run the command again.")
+    return dict(sorted(parts.items()))
+
+
+def lesion_features(embedded: Embedded, recipe: Recipe, metadata: list[blocks.Block]) -> Features:
+    """Empties `embedded.vectors`, so that the vectors are not held twice."""
+    cohort = embedded.cohort
+    filled: list[Filled] = [(block, blocks.metadata_values(cohort, block)) for block in metadata]
+    filled += blocks.concept_blocks(cohort, recipe.concepts, embedded.scores)
+    for name in recipe.encoders:
+        filled += blocks.embedding_blocks(cohort, source_name(name), embedded.vectors.pop(name))
+    return Features.of(filled, len(cohort.lesions))
+
+
+def source_name(encoder: str) -> str:
+    """An encoder's name in results, free of the user's folders."""
+    library, colon, source = encoder.partition(":")
+    if colon and library in encoders.LIBRARIES:
+        return f"{library}:{Path(source).name}"
+    return Path(encoder).stem if is_imported(encoder) else encoder

@@ -1,0 +1,104 @@
+"""Concept scores: MONET's formula and prompts, and the built-in estimates of its seven MILK10k scores."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import safetensors
+from pydantic import TypeAdapter, ValidationError, conlist
+from scipy.special import expit
+
+from features.cells import categories
+from features.errors import InputError, unknown
+from features.store import Arrays
+from features.tables import key, read_table
+
+DATA = Path(__file__).with_name("data")
+SCALE = float(np.exp(4.5944))
+CLINICAL = ("This is skin image", "This is dermatology image", "This is image")
+DERMOSCOPIC = ("This is dermatoscopy", "This is dermoscopy")
+ESTIMATES = DATA / "concept_estimates.safetensors"
+ESTIMATED_FROM = ("dinov2-s@crop55", "clip-b32")
+
+# Prompts for the concept, and the reference prompts that they are weighed against.
+Group = tuple[list[str], list[str]]
+
+
+@dataclass(frozen=True)
+class Concept:
+    name: str
+    terms: tuple[str, ...]
+    artefact: bool = False
+
+    def groups(self, view: str) -> list[Group]:
+        """As MONET's authors pose them: one group for each template, but a lesion's dermoscopic features pool theirs."""
+        dermoscopic = view == "dermoscopic"
+        templates = DERMOSCOPIC if dermoscopic else CLINICAL
+        sets = [templates] if dermoscopic and not self.artefact else [(template,) for template in templates]
+        return [([f"{start} of {term}" for start in starts for term in self.terms], list(starts)) for starts in sets]
+
+
+def vocabulary(name: str) -> list[Concept]:
+    """A built-in vocabulary by name, or a table with the columns `concept`, `terms` and, optionally, `artefact`,
+    or a JSON object that gives each concept its list of terms."""
+    built_in = {path.stem: path for path in sorted((DATA / "vocabularies").glob("*.csv"))}
+    if name not in built_in and not Path(name).is_file():
+        raise unknown("vocabulary", name, [*built_in, "or the path of a table"])
+    if name.lower().endswith(".json"):
+        try:
+            listed = TypeAdapter(dict[str, conlist(str, min_length=1)]).validate_json(Path(name).read_bytes())  # type: ignore[misc]
+        except ValidationError as error:
+            raise InputError(f"{name} must map each concept to a list of terms: {error.errors()[0]['msg']}.") from error
+        return [Concept(key(concept), tuple(terms)) for concept, terms in listed.items()]
+    table = read_table(built_in.get(name, Path(name)), ["concept", "terms"])
+    names = table.filled("concept")
+    table.refuse(names, names.map(key).duplicated(), "is listed twice")
+    terms = table["terms"].mask(table["terms"] == "", names) if table.find("terms") else names
+    artefacts = categories(table, "artefact").isin(["yes", "1"]) if table.find("artefact") else names == ""
+    return [
+        Concept(key(name), tuple(filter(None, map(str.strip, re.split("[;|]", words)))), bool(artefact))
+        for name, words, artefact in zip(names, terms, artefacts, strict=True)
+    ]
+
+
+def score_cosines(groups: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """MONET's score, from each group's cosines (images, prompts) to its target and its reference prompts."""
+    return np.mean(
+        [expit(SCALE * (target.mean(axis=1) - reference.mean(axis=1))) for target, reference in groups], axis=0
+    )
+
+
+def monet_scores(
+    images: np.ndarray, views: pd.Series, concepts: list[Concept], prompts: Mapping[str, np.ndarray]
+) -> pd.DataFrame:
+    """One row for each image vector. `prompts` has the vector of every prompt that the concepts pose in these views."""
+    scores = pd.DataFrame(np.nan, index=views.index, columns=[concept.name for concept in concepts])
+    for view in views.unique():
+        rows = (views == view).to_numpy()
+        shown = _unit(images[rows])
+
+        def cosines(texts: list[str], shown: np.ndarray = shown) -> np.ndarray:
+            return shown @ _unit(np.stack([prompts[text] for text in texts])).T
+
+        for concept in concepts:
+            groups = [(cosines(targets), cosines(references)) for targets, references in concept.groups(view)]
+            scores.loc[rows, concept.name] = score_cosines(groups)
+    return scores
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def estimated_scores(vectors: Mapping[str, Arrays]) -> pd.DataFrame:
+    """A linear map from the default encoders' vectors to the logits of MILK10k's shipped scores."""
+    with safetensors.safe_open(ESTIMATES, "numpy") as file:
+        names, logits = json.loads(file.metadata()["concepts"]), file.get_tensor("bias")
+        for encoder in ESTIMATED_FROM:
+            for part, values in vectors[encoder].items():
+                logits = logits + values @ file.get_tensor(f"{encoder}/{part}")
+    return pd.DataFrame(expit(logits), columns=names)

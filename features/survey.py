@@ -1,0 +1,87 @@
+"""Looks at the files behind a cohort: which are missing, which are identical, and what that means for the folds."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from features.cohort import Cohort
+from features.errors import InputError, few
+from features.store import Store
+
+TOLERATED_LOSS = 0.05
+NOT_FOUND = "the file was not found"
+
+
+def survey(cohort: Cohort, store: Store, needs_images: bool) -> Cohort:
+    """Adds each image's `digest` (missing where the file is) and joins the groups that share an image."""
+    digests, faults = {}, {}
+    for path in cohort.images["path"].dropna().unique():
+        try:
+            digests[path] = store.digest(path)
+        except PermissionError as error:
+            if error.filename != path:
+                raise
+            faults[path] = "the file may not be read"
+    images = cohort.images.assign(digest=cohort.images["path"].map(digests).astype("str"))
+    cohort = replace(cohort, images=images, lesions=cohort.lesions.assign(group=_joined_groups(cohort.lesions, images)))
+    cohort = _without_test_overlap(cohort)
+    if not needs_images:
+        return cohort
+    cohort = _without_absent_test_images(cohort)
+    images = cohort.images
+    return _lose(cohort, images["path"].map(faults).astype("str").mask(images["path"].isna(), NOT_FOUND))
+
+
+def without_unreadable(cohort: Cohort, reasons: Mapping[str, str]) -> Cohort:
+    return _lose(cohort, cohort.images["digest"].map(reasons).astype("str"))
+
+
+def _lose(cohort: Cohort, reasons: pd.Series) -> Cohort:
+    """The lesions stay in, with whatever else is known of them."""
+    for reason, names in cohort.images["image"].groupby(reasons.astype("str").str.replace(r" \(.*", "", regex=True)):
+        cohort = cohort.noting("images", str(reason), names)
+    images = cohort.images
+    return replace(cohort, images=images.assign(digest=images["digest"].mask(reasons.notna())))
+
+
+def refuse_heavy_loss(cohort: Cohort) -> None:
+    lost = cohort.images["image"][cohort.images["digest"].isna()]
+    if len(lost) > TOLERATED_LOSS * len(cohort.images):
+        reasons = {name: item.reason for item in cohort.exclusions for name in item.names}
+        raise InputError(
+            f"{len(lost)} of the {len(cohort.images)} images of {cohort.name} are missing or unreadable, over the limit "
+            f"of {TOLERATED_LOSS:.0%}: {few((f'{name} ({reasons[name]})' for name in lost), 3)}. "
+            "Put whole files under the table's folder, or remove their rows."
+        )
+
+
+def _joined_groups(lesions: pd.DataFrame, images: pd.DataFrame) -> pd.Series:
+    """Each chain of groups that identical images link takes the name of its first member."""
+    groups, names = pd.factorize(lesions["group"], sort=True)
+    files, distinct = pd.factorize(images["digest"].fillna(images["image"]))
+    owners = groups[lesions.index.get_indexer(images["lesion_id"])]
+    nodes = len(names) + len(distinct)
+    links = coo_array((np.ones(len(files)), (owners, files + len(names))), shape=(nodes, nodes))
+    chains = connected_components(links, directed=False)[1][groups]
+    return lesions["group"].groupby(chains).transform("min")
+
+
+def _without_test_overlap(cohort: Cohort) -> Cohort:
+    """A labelled test lesion is scored, so it must share no patient and no image with training."""
+    lesions = cohort.lesions
+    seen = lesions["group"].isin(lesions["group"][~lesions["test"]])
+    leaking = lesions.index[lesions["test"] & lesions["label"].notna() & seen]
+    return cohort.without_lesions(leaking, "a test lesion that shares a patient or an image with training")
+
+
+def _without_absent_test_images(cohort: Cohort) -> Cohort:
+    """Many users hold a challenge's test table without its images."""
+    lesions, images = cohort.lesions, cohort.images
+    unlabelled = lesions.index[lesions["test"] & lesions["label"].isna()]
+    if len(unlabelled) == len(lesions) or images["path"][images["lesion_id"].isin(unlabelled)].notna().any():
+        return cohort
+    return cohort.without_lesions(unlabelled, "unlabelled, and none of the test images is present")

@@ -1,0 +1,8 @@
+"""The same as `dermprobe run`."""
+
+import sys
+
+from baselines.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["run", *sys.argv[1:]]))
