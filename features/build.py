@@ -10,6 +10,7 @@ from features import blocks, concepts, encoders
 from features.blocks import Features, Filled
 from features.cohort import Cohort
 from features.concepts import Concept
+from features.encoders import Encoder
 from features.extract import embed_prompts, extract
 from features.imported import imported_vectors, is_imported
 from features.jobs import Hardware, Target
@@ -30,7 +31,7 @@ class Recipe:
     hardware: Hardware = field(default_factory=Hardware)
 
     @property
-    def networks(self) -> dict[str, encoders.Encoder]:
+    def networks(self) -> dict[str, Encoder]:
         """The encoders that must run, by name."""
         names = [name for name in self.encoders if not is_imported(name)] + [MONET] * (self.concepts == MONET)
         return {name: encoders.parse(name, self.weights) for name in names}

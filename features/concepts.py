@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import safetensors
-from pydantic import TypeAdapter, ValidationError, conlist
+from pydantic import Field, TypeAdapter, ValidationError
 from scipy.special import expit
 
 from features.cells import categories
@@ -23,6 +24,7 @@ CLINICAL = ("This is skin image", "This is dermatology image", "This is image")
 DERMOSCOPIC = ("This is dermatoscopy", "This is dermoscopy")
 ESTIMATES = DATA / "concept_estimates.safetensors"
 ESTIMATED_FROM = ("dinov2-s@crop55", "clip-b32")
+TERMS_BY_CONCEPT = TypeAdapter(dict[str, Annotated[list[str], Field(min_length=1)]])
 
 # Prompts for the concept, and the reference prompts that they are weighed against.
 Group = tuple[list[str], list[str]]
@@ -50,7 +52,7 @@ def vocabulary(name: str) -> list[Concept]:
         raise unknown("vocabulary", name, [*built_in, "or the path of a table"])
     if name.lower().endswith(".json"):
         try:
-            listed = TypeAdapter(dict[str, conlist(str, min_length=1)]).validate_json(Path(name).read_bytes())  # type: ignore[misc]
+            listed = TERMS_BY_CONCEPT.validate_json(Path(name).read_bytes())
         except ValidationError as error:
             raise InputError(f"{name} must map each concept to a list of terms: {error.errors()[0]['msg']}.") from error
         return [Concept(key(concept), tuple(terms)) for concept, terms in listed.items()]

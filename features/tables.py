@@ -33,6 +33,10 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.casefold()).strip("_") or name
 
 
+def _squeezed(name: str) -> str:
+    return key(name).replace("_", "")
+
+
 @dataclass(frozen=True)
 class Table:
     """Text cells, indexed by their row number in the file. An empty cell is `""`."""
@@ -47,7 +51,7 @@ class Table:
     def find(self, *names: str) -> str | None:
         """The header, as the file spells it, of the first of these columns that the table has."""
         for name in names:
-            matches = [header for header in self.headers if key(header) == key(name)]
+            matches = [header for header in self.headers if _squeezed(header) == _squeezed(name)]
             if len(matches) > 1:
                 raise InputError(f"{self.path} has more than one column named '{name}'. Rename or remove one.")
             if matches:
@@ -116,7 +120,7 @@ def read_rows(path: Path) -> Rows:
         raise InputError(f"{path} is over {MAX_BYTES // 1024**3} GB, the limit for a table. Remove unused columns.")
     read = {".xlsx": _excel_rows, ".parquet": _parquet_rows}.get(path.suffix.lower(), _text_rows)
     try:
-        rows = [(number, [_tidy(cell) for cell in cells]) for number, cells in enumerate(read(path), start=1)]
+        rows = [(number, [tidy(cell) for cell in cells]) for number, cells in enumerate(read(path), start=1)]
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
     except (OSError, ValueError, KeyError, csv.Error, zipfile.BadZipFile) as error:
@@ -127,7 +131,7 @@ def read_rows(path: Path) -> Rows:
     return rows
 
 
-def _tidy(cell: str) -> str:
+def tidy(cell: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", cell).replace("\ufeff", "").split())
     return text[1:] if text.startswith(GUARDED) else text
 

@@ -50,11 +50,7 @@ def held_out_shap(sweep: Sweep, name: str) -> Shap:
 
 
 def explain(sweep: Sweep, features: Features) -> Explanations:
-    names = [
-        name
-        for name in (*(blend.name for blend in sweep.plan.blends), *sweep.plan.models)
-        if name in sweep.plan.explained
-    ]
+    names = [entry.name for entry in sweep.plan.entries if entry.name in sweep.plan.explained]
     shap = {name: held_out_shap(sweep, name) for name in names}
     present = np.unique(sweep.truth.labels)
     by_model = pd.DataFrame(

@@ -40,6 +40,7 @@ def calibrate(scores: np.ndarray, labels: np.ndarray, mixing: bool = True) -> Af
     With few lesions it learns little more than a slope and the class frequencies. With many, `mixing` also lets each
     class draw on the others' scores. The slope is never negative, so chance dips in held-out scores are not learned."""
     classes = scores.shape[1]
+    mixing = mixing and classes > 2  # With two classes, all that it could add is a negative slope.
     mean = scores.mean(axis=0)
     spread = (scores - mean).std(axis=0)
     overall = float(np.sqrt((spread**2).mean())) or 1.0

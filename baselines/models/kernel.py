@@ -41,7 +41,11 @@ class KernelHead(Head):
         weights = np.bincount(labels)[labels] ** -0.5
         weights /= weights.mean()
         one_hot = np.eye(len(self.classes_))[labels]
-        targets = one_hot - np.average(one_hot, axis=0, weights=weights)
+        centred = one_hot - np.average(one_hot, axis=0, weights=weights)
+        # The mean that centres the labels includes a left-out group's own, which would show in its scores. A column of
+        # ones is fitted too: it tells how far those scores move when the mean is taken without the group.
+        targets = np.column_stack([centred, np.ones(count)])
+        mean_shift = _mean_shift(centred, weights, training.groups)
         self.gamma_ = float(SHARPNESS / (2 * self.scaler_.variance_.sum() or 1))
 
         is_exact = count <= self.exact_rows
@@ -60,8 +64,9 @@ class KernelHead(Head):
             fit = ridge.low_rank(across, among, targets, weights, training.groups)
 
         def trial(penalty: float) -> tuple[float, ridge.Fit]:
-            result = fit(penalty)
-            return log_loss(calibrate(result[1], labels)(result[1]), labels), result
+            coefficients, held_out = fit(penalty)
+            scores = held_out[:, :-1] + held_out[:, -1:] * mean_shift
+            return log_loss(calibrate(scores, labels)(scores), labels), (coefficients[:, :-1].copy(), scores)
 
         tuned = climb(PENALTIES, 0.15 if self._blocks()[0].kind == EMBEDDING else 2.5, trial, ENOUGH)
         self._note("penalty", tuned.value, tuned.at_edge)
@@ -120,6 +125,13 @@ class KernelHead(Head):
                     others += np.divide(float(weight) * mixed.prod(axis=0), mixed, out=mixed)
                 values.append((others * change) @ self.coefficients_)
         return np.array(values), absent.prod(axis=0) @ self.coefficients_
+
+
+def _mean_shift(centred: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, how far the weighted mean falls when its group is left out."""
+    sums = np.zeros((groups.max() + 1, centred.shape[1]))
+    np.add.at(sums, groups, weights[:, None] * centred)
+    return (sums / (weights.sum() - np.bincount(groups, weights))[:, None])[groups]
 
 
 def _landmarks(order: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

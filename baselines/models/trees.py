@@ -28,29 +28,26 @@ Rows = tuple[np.ndarray, np.ndarray]
 
 
 class TreeHead(Head):
-    """Depth is chosen on one inner split; the number of rounds by early stopping on each."""
+    """Depth and, by early stopping, the number of rounds are chosen on the first inner split."""
 
     def _fit(self, training: Training) -> np.ndarray:
         inputs, labels = self._learn_inputs(training), training.labels
         self.start_ = log_prior(labels, len(self.classes_))
+        train, rest = training.splits[0]
 
-        def trial(depth: float, split: Split) -> tuple[float, tuple[int, np.ndarray]]:
-            train, rest = split
-            booster, rounds = self._boost(
-                (inputs[train], labels[train]), int(depth), MOST_ROUNDS, (inputs[rest], labels[rest])
-            )
-            scores = self._margins(booster, inputs[rest])
-            return log_loss(scores + self.start_, labels[rest]), (rounds, scores)
+        def trial(depth: float) -> tuple[float, tuple[Any, int]]:
+            stopped = self._boost((inputs[train], labels[train]), int(depth), MOST_ROUNDS, (inputs[rest], labels[rest]))
+            return log_loss(self._margins(stopped[0], inputs[rest]) + self.start_, labels[rest]), stopped
 
-        first, *others = training.splits
-        depth = climb(DEPTHS, DEPTHS[0], lambda depth: trial(depth, first))
-        rounds, scores = zip(depth.result, *(trial(depth.value, split)[1] for split in others), strict=True)
-        self._note("depth", depth.value, at_edge=False)
-        self._note("rounds", round(np.mean(rounds)), max(rounds) == MOST_ROUNDS)
-        # As text, a saved model needs none of the library's classes.
-        self.booster_ = self._dump(self._boost((inputs, labels), int(depth.value), round(np.mean(rounds)), None)[0])
-        held_out = iter(scores)
-        return centred(cross_predict(training.splits, lambda *_: next(held_out)))
+        depth, _, (first, rounds) = climb(DEPTHS, DEPTHS[0], trial)
+        self._note("depth", depth, at_edge=False)
+        self._note("rounds", rounds, at_edge=rounds == MOST_ROUNDS)
+
+        def fit(rows: np.ndarray | slice) -> Any:
+            return first if rows is train else self._boost((inputs[rows], labels[rows]), int(depth), rounds, None)[0]
+
+        self.booster_ = self._dump(fit(slice(None)))  # As text, a saved model needs none of the library's classes.
+        return centred(cross_predict(training.splits, lambda rows, others: self._margins(fit(rows), inputs[others])))
 
     def _learn_inputs(self, training: Training) -> np.ndarray:
         targets = centred(np.eye(len(self.classes_))[training.labels].T).T

@@ -13,10 +13,11 @@ from baselines.output.estimators import load_estimator
 from features.blocks import Block, Features
 from features.concepts import Concept
 from features.errors import InputError
+from features.store import sha256
 
 FORMAT = 1
 CARD = "model/model.json"
-NOVELTY = "model/novelty.skops"
+NOVELTY = "model/novelty.safetensors"
 
 
 class Card(BaseModel):
@@ -38,11 +39,12 @@ class Card(BaseModel):
     vocabulary: tuple[Concept, ...]
     columns: dict[str, str | tuple[str, ...]]
     synthetic: bool
+    checksums: dict[str, str]
 
 
 def estimator_file(position: int | None) -> str:
     """A member's file, or with None the ensemble's."""
-    return "model/final.skops" if position is None else f"model/member-{position}.skops"
+    return "model/final.safetensors" if position is None else f"model/member-{position}.safetensors"
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,10 @@ class SavedModel:
     def _load(self, name: str) -> Any:
         if not (self.run / name).is_file():
             raise InputError(f"{self.run} lacks {name}. Copy the whole run folder.")
-        return load_estimator((self.run / name).read_bytes(), str(self.run / name))
+        content = (self.run / name).read_bytes()
+        if sha256(content) != self.card.checksums.get(name):
+            raise InputError(f"{self.run / name} is damaged or has been altered, so it is refused. Copy it again.")
+        return load_estimator(content, str(self.run / name))
 
 
 class _Version(BaseModel):

@@ -27,7 +27,7 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
 }
 FORMATS = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-LONGEST_LABEL = 44
+LONGEST_LABEL, LONGEST_CLASS = 44, 24
 
 Drawing = Callable[[], Figure]
 
@@ -37,10 +37,10 @@ def canvas(height: float = 4.2, width: float = 5.2) -> tuple[Figure, Axes]:
     return figure, figure.subplots()
 
 
-def short(labels: Iterable[object]) -> list[str]:
+def short(labels: Iterable[object], longest: int = LONGEST_LABEL) -> list[str]:
     """Long labels lose their middle, since names that differ often do so at the end."""
-    half = LONGEST_LABEL // 2
-    return [text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}" for text in map(str, labels)]
+    half = longest // 2
+    return [text if len(text) <= longest else f"{text[: half - 1]}…{text[-half:]}" for text in map(str, labels)]
 
 
 def heatmap(axes: Axes, shades: pd.DataFrame, texts: pd.DataFrame) -> None:
@@ -49,7 +49,7 @@ def heatmap(axes: Axes, shades: pd.DataFrame, texts: pd.DataFrame) -> None:
     axes.invert_yaxis()
     axes.set_xticks(
         [place + 0.5 for place in range(shades.shape[1])],
-        short(shades.columns),
+        short(shades.columns, LONGEST_CLASS),
         rotation=45,
         ha="right",
         rotation_mode="anchor",

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from baselines.report.canvas import BLUE, GREY, ORANGE, Drawing, canvas, heatmap, render, short
+from baselines.report.canvas import BLUE, GREY, LONGEST_CLASS, ORANGE, Drawing, canvas, heatmap, render, short
 from baselines.report.shap_figures import shap_drawings
 from baselines.report.tables import metric_name, ranked_models
 from baselines.results.curves import Curves, Line
@@ -69,7 +69,7 @@ def _lines(
     handles += [
         axes.plot(*point, marker, color="black")[0] for point, marker in zip(points.values(), "o^", strict=False)
     ]
-    figure.legend(handles, short([*lines, *points]), loc="outside right upper")
+    figure.legend(handles, short([*lines, *points], LONGEST_CLASS), loc="outside right upper")
     axes.set(xlabel=xlabel, ylabel=ylabel)
     return figure
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from baselines.explain.summary import Explanations
 from baselines.outcomes import Truth
-from baselines.report.canvas import BLUE, GREY, Drawing, canvas, heatmap, short
+from baselines.report.canvas import BLUE, GREY, LONGEST_CLASS, Drawing, canvas, heatmap, short
 from baselines.sweep.plan import FINAL
 
 MOST_PLAYERS = 20
@@ -48,7 +48,7 @@ def _importance(sizes: pd.Series) -> Figure:
 
 
 def _by_class(sizes: pd.DataFrame) -> Figure:
-    figure, axes = canvas(1.2 + 0.21 * len(sizes), 6.8)
+    figure, axes = canvas(1.6 + 0.21 * len(sizes), 6.8)
     heatmap(axes, np.sqrt(sizes / (sizes.max(axis=None) or 1)), sizes.map("{:.2f}".format))
     return figure
 
@@ -102,7 +102,7 @@ def _dependence(shap_values: np.ndarray, explanations: Explanations, inputs: pd.
             levels = values.value_counts().index[:MOST_LEVELS].sort_values()
             jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
             values = values.map({level: position for position, level in enumerate(levels)}).astype(float) + jitter
-            axes.set_xticks(np.arange(len(levels)), short(levels), rotation=30, ha="right", size=7.5)
+            axes.set_xticks(np.arange(len(levels)), short(levels, LONGEST_CLASS), rotation=30, ha="right", size=7.5)
         axes.axhline(0, color=GREY, linewidth=0.5)
         axes.scatter(values, effects, s=5, color=BLUE, alpha=0.5, linewidths=0, rasterized=True)
         axes.set(xlabel=short([player])[0], ylabel=f"Effect on {short([name])[0]}")

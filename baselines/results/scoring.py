@@ -45,7 +45,8 @@ def score(model: Scored, truth: Truth, keep: np.ndarray, counts: np.ndarray) -> 
 
 
 def _risk_metrics(model: Scored, positive: np.ndarray, keep: np.ndarray, counts: np.ndarray) -> Values:
-    values, risks = {}, model.probabilities[keep, 1]
+    values: Values = {}
+    risks = model.probabilities[keep, 1]
     if model.screened is not None:
         screening = metrics.decision_metrics(positive[:, None], model.screened[keep, None] == 1, counts)
         values |= {f"screening_{name}": screening[name][0] for name in ("sensitivity", "specificity")}

@@ -71,7 +71,8 @@ def _has_both_outcomes(truth: Truth, keep: np.ndarray) -> bool:
 def _featured_rows(
     model: Scored, truth: Truth, subgroups: pd.DataFrame, counts: np.ndarray, sensitivity: float
 ) -> list[tuple[object, ...]]:
-    rows, keep = [], model.answered
+    rows: list[tuple[object, ...]] = []
+    keep = model.answered
     if truth.binary and model.kind != "calls" and _has_both_outcomes(truth, keep):
         delong = comparisons.delong_interval(truth.labels[keep] == 1, model.probabilities[keep, 1])
         rows.append((model.name, ALL, "auroc_delong", *delong, keep.sum()))

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -44,7 +45,8 @@ class Answers:
     """One model's output, as given: a row for each image or lesion, and a column for each of its own classes.
 
     class_of: the task's class for each column. With one column, that is the positive class's score.
-    rule: how it decides by default: "cv", "sensitivity", "half" (above 0.5) or "top" (its highest column).
+    rule: how it decides by default: "cv", "sensitivity", "half" (above 0.5), "top" (the highest class, after
+        summing) or "top column" (the class of its highest column).
     views: "dermoscopic", "clinical" (all the others) or "" for any. task: the task whose lesions it is meant for.
     """
 
@@ -85,12 +87,12 @@ def read_answers(path: Path, cohort: Cohort, mapping: Path | None) -> Answers:
 
 def _recognise(
     table: Table, identifier: str, columns: list[str], cohort: Cohort, mapping: Path | None
-) -> tuple[str, dict[str, str], dict[str, str]]:
+) -> tuple[str, dict[str, str], dict[str, Any]]:
     keys = {key(column): column for column in columns}
     if mapping and (mapped := _mapped(mapping, keys, cohort)):
         return "given predictions, summed by the mapping", mapped, {}
     if keys.keys() == set(milk10k.SEVEN) and key(identifier) == "image":
-        rules = {"rule": "top", "views": "dermoscopic", "task": "7-class"}
+        rules = {"rule": "top column", "views": "dermoscopic", "task": "7-class"}
         return "HCI's format and rules", _coarser(table, keys, cohort, HCI_MALIGNANT, ("mel",)), rules
     if keys.keys() == set(map(key, milk10k.CLASSES)) and len(table.headers) == len(keys) + 1:
         malignant = tuple(key(name) for name, label in milk10k.TASKS["malignant"].of.items() if label == "malignant")

@@ -53,7 +53,7 @@ def _decided(name: str, about: str, scores: np.ndarray, rival: Rival, truth: Tru
         [Rule.learn(scores[rows], truth.labels[rows], aim, settings.sensitivity) for rows in trained],
     )
     decisions, how = model.decisions, "threshold by cross-validation"
-    if rule == "top":
+    if rule in ("top", "top column"):
         decisions, how = (rival.top[truth.rows, None] == np.arange(scores.shape[1])).astype(float), "its top class"
     elif rule == "half":
         decisions, how = scores, "yes above 0.5"

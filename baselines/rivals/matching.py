@@ -17,7 +17,7 @@ from features.imported import match_names
 
 @dataclass(frozen=True)
 class Rival:
-    """Scores (lesions of the cohort, classes), NaN where it has no answer. `top` is the class of its highest column."""
+    """Scores (lesions of the cohort, classes), NaN where it has no answer. `top` is its own best guess."""
 
     name: str
     about: str
@@ -63,7 +63,10 @@ def line_up(answers: Answers, cohort: Cohort) -> Rival:
 
     own = per_lesion(usable)
     views = owners["view"][usable].dropna().unique()
-    top = own.fillna(0).idxmax(axis=1).map(answers.class_of)
+    scores = _by_class(own, answers, cohort)
+    top = np.nan_to_num(scores).argmax(axis=1)
+    if answers.rule == "top column":
+        top = pd.Index(cohort.classes).get_indexer(own.fillna(0).idxmax(axis=1).map(answers.class_of))
     tally = {
         "model": answers.name,
         "rows": len(owners),
@@ -76,15 +79,7 @@ def line_up(answers: Answers, cohort: Cohort) -> Rival:
     by_view = {
         view: _by_class(per_lesion(usable & (owners["view"] == view)), answers, cohort) for view in sorted(views)
     }
-    return Rival(
-        answers.name,
-        answers.about,
-        answers.rule,
-        _by_class(own, answers, cohort),
-        pd.Index(cohort.classes).get_indexer(top),
-        by_view,
-        tally,
-    )
+    return Rival(answers.name, answers.about, answers.rule, scores, top, by_view, tally)
 
 
 def _owners(answers: Answers, cohort: Cohort) -> pd.DataFrame:

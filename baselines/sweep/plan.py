@@ -54,6 +54,10 @@ class Plan:
     blends: list[Blend]
     explained: frozenset[str]
 
+    @property
+    def entries(self) -> list[Blend | Model]:
+        return [*self.blends, *self.models.values()]
+
 
 @dataclass(frozen=True)
 class Inputs:

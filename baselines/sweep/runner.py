@@ -65,7 +65,7 @@ class Sweep:
                 self.truth.folds,
                 [self.rule(entry.name, number, aim, sensitivity) for number in self.numbers],
             )
-            for entry in (*self.plan.blends, *self.plan.models.values())
+            for entry in self.plan.entries
         ]
 
 
@@ -97,7 +97,11 @@ def run_sweep(
         for number, fold in folds.items():
             if number != WHOLE or name in plan.blends[0].members:
                 wishes = {"explain": name in plan.explained and number != WHOLE, "save": number == WHOLE}
-                inputs = [_described(model.head, fold), [block_digests[block] for block in model.blocks], wishes]
+                inputs: list[object] = [
+                    _described(model.head, fold),
+                    [block_digests[block] for block in model.blocks],
+                    wishes,
+                ]
                 # The code of a user's own estimator can change without any sign here, so its fits are not cached.
                 cached = None if isinstance(model.head, CustomHead) else inputs
                 jobs[name, number] = Job(cached, partial(fit_head, model.head, features, fold, **wishes))

@@ -16,8 +16,14 @@ from features.progress import progress_bar
 from features.store import name_of, sha256
 
 Name = TypeVar("Name", bound=Hashable)
-FITTING_CODE = ("baselines/models/*.py", "baselines/splits.py", "baselines/sweep/fits.py", "features/blocks.py")
-LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm", "xgboost", "skops")
+FITTING_CODE = (
+    "baselines/models/*.py",
+    "baselines/splits.py",
+    "baselines/sweep/fits.py",
+    "baselines/output/estimators.py",
+    "features/blocks.py",
+)
+LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm", "xgboost")
 WORKER_BYTES = 400 * 1024**2
 FEWEST_FOR_WORKERS = 150
 

@@ -18,7 +18,7 @@ from baselines.sweep.plan import FINAL
 from baselines.sweep.runner import WHOLE, Sweep
 from features.blocks import Features
 from features.build import Embedded, Recipe
-from features.store import name_of
+from features.store import name_of, sha256
 
 
 def deliver_final(
@@ -28,6 +28,9 @@ def deliver_final(
     cohort, whole, members = findings.cohort, sweep.folds[WHOLE], sweep.plan.blends[0].members
     rule = sweep.rule(FINAL, WHOLE, settings.rule, settings.sensitivity)
     novelty = learn_novelty(features, whole.training, whole.groups, settings.seed)
+    files = {NOVELTY: dump_estimator(novelty)}
+    for position, name in (*enumerate(members), (None, FINAL)):
+        files[estimator_file(position)] = sweep.fits[name, WHOLE].arrays.pop("saved").tobytes()
     card = Card(
         task=cohort.task,
         classes=cohort.classes,
@@ -43,10 +46,9 @@ def deliver_final(
         vocabulary=recipe.vocabulary,
         columns=settings.model_dump(include={"image", "lesion", "view"}, exclude_none=True),
         synthetic=cohort.synthetic,
+        checksums={name: sha256(content) for name, content in files.items()},
     )
-    files = {CARD: card.model_dump_json(indent=1).encode(), NOVELTY: dump_estimator(novelty)}
-    for position, name in (*enumerate(members), (None, FINAL)):
-        files[estimator_file(position)] = sweep.fits[name, WHOLE].arrays.pop("saved").tobytes()
+    files[CARD] = card.model_dump_json(indent=1).encode()
     if not len(whole.held_out):
         return files
 

@@ -40,7 +40,7 @@ def embed(data: Data, **options: Any) -> pd.DataFrame:
             "concept_names": embedded.scores.columns.to_numpy(str),
             "concept_source": np.array(recipe.concepts),
         }
-        np.savez(file, **arrays, **blocks)
+        np.savez(file, **arrays | blocks)
         write_whole(settings.export, file.getvalue())
     frames = {name: pd.DataFrame(values, copy=False) for name, values in blocks.items()}
     table = pd.concat(frames | {f"concepts.{recipe.concepts}": embedded.scores}, axis=1).set_axis(names)

@@ -1,4 +1,4 @@
-"""One small module per layout. A layout has `tables(folder)`, the files that mark it, and `load(folder, request)`."""
+"""One small module per layout. A layout has `tables(folder)`, the files that mark it, and `load`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +12,14 @@ from features.datasets.locate import tables_in
 from features.datasets.request import Request
 from features.errors import InputError, few
 
-LAYOUTS = (milk10k, midas, ham10000, isic_challenge, pad_ufes, isic_archive)
+LAYOUTS = (milk10k, midas, isic_archive, ham10000, isic_challenge, pad_ufes)
 DEMO = "demo"
 
 
 def load(data: str | Path | None, request: Request, cache: Path) -> Cohort:
     """`data` is a folder, a table, one image, the word `milk10k`, or None for the demo."""
     if data is None:
-        return replace(milk10k.load(draw_demo(cache / "data" / DEMO), request), name="synthetic-demo")
+        return replace(_load_folder(draw_demo(cache / "data" / DEMO), request), name="synthetic-demo")
     path = Path(data).expanduser()
     if str(data).casefold() == "milk10k" and not path.exists():
         path = download_milk10k(cache / "data" / "milk10k")
@@ -33,14 +33,14 @@ def load(data: str | Path | None, request: Request, cache: Path) -> Cohort:
         raise InputError(f"{path} is neither an image nor a table ({', '.join(tables.SUFFIXES)}). Save it as one.")
     for layout in LAYOUTS:
         if not (request.image or request.label) and path in layout.tables(path.parent):
-            return layout.load(path.parent, request)
+            return layout.load(path.parent, [path], request)
     return table.load(path, request)
 
 
 def _load_folder(folder: Path, request: Request) -> Cohort:
     for layout in LAYOUTS:
-        if layout.tables(folder):
-            return layout.load(folder, request)
+        if found := layout.tables(folder):
+            return layout.load(folder, found, request)
     # A table beside the images may hold the patient ids, so it is never passed over for the folder names.
     found = [path for path in tables_in(folder, depth=1) if path.suffix.lower() != ".txt"]
     if len(found) > 1:

@@ -11,7 +11,7 @@ from features.datasets.finder import Finder, images_under
 from features.datasets.request import Request
 from features.datasets.table import TEST_WORDS, TRAINING_WORDS, from_table, view_name
 from features.errors import InputError, few
-from features.tables import Table
+from features.tables import Table, tidy
 
 
 def load(folder: Path, request: Request) -> Cohort:
@@ -44,7 +44,7 @@ def load_images(paths: list[Path], root: Path, request: Request) -> Cohort:
                 f"{root} has no table, and these images lie in no class's subfolder: {few(loose)}. "
                 "Add a table with the columns image and label, or make one subfolder for each class."
             )
-        frame["label"] = [name.parts[int(is_split)] for name in names]
+        frame["label"] = [tidy(name.parts[int(is_split)]) for name in names]
         frame["split"] = [name.parts[0] for name in names]
         columns = replace(columns, label="label", split="split" if is_split else None)
     view = view_name(request.view or UNNAMED_VIEW)

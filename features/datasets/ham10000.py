@@ -6,7 +6,7 @@ from pathlib import Path
 from features.cells import numbers
 from features.cohort import Cohort
 from features.datasets.finder import Finder
-from features.datasets.locate import required_table, tables_in
+from features.datasets.locate import only, tables_in
 from features.datasets.request import Request
 from features.datasets.table import from_table
 from features.datasets.tasks import usual
@@ -23,8 +23,8 @@ def tables(folder: Path) -> list[Path]:
     return tables_in(folder, TABLE)
 
 
-def load(folder: Path, request: Request) -> Cohort:
-    table = read_table(required_table(folder, TABLE, "HAM10000_metadata.csv"), ["image_id", "dx"])
+def load(folder: Path, found: list[Path], request: Request) -> Cohort:
+    table = read_table(only(found), ["image_id", "dx"])
     table = table.with_column(
         "age", table["age"].mask(numbers(table, "age") == 0)
     )  # Age 0 stands for an unknown age here.

@@ -20,8 +20,8 @@ def tables(folder: Path) -> list[Path]:
     return tables_with(folder, r"(.*_)?metadata(_.*)?", MARKS)
 
 
-def load(folder: Path, request: Request) -> Cohort:
-    table = read_table(only(tables(folder)), MARKS)
+def load(folder: Path, found: list[Path], request: Request) -> Cohort:
+    table = read_table(only(found), MARKS)
     site, lesion = table.find("anatom_site_general", "anatom_site_1"), table.find("lesion_id")
     # Every `diagnosis_*` and `mel_*` column, `melanocytic` and `concomitant_biopsy` follow from the label.
     defaults = Request(

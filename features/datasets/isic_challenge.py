@@ -27,8 +27,8 @@ def tables(folder: Path) -> list[Path]:
     return tables_in(folder, TRUTH)
 
 
-def load(folder: Path, request: Request) -> Cohort:
-    table = read_table(only(tables(folder)), IMAGE)
+def load(folder: Path, found: list[Path], request: Request) -> Cohort:
+    table = read_table(only(found), IMAGE)
     image = table.find(*IMAGE) or IMAGE[0]
     if table.find("target"):
         tasks = {"melanoma": Task(("other", "melanoma"), {"0": "other", "1": "melanoma"})}

@@ -56,8 +56,8 @@ def tables(folder: Path) -> list[Path]:
     return tables_in(folder, "release_midas")
 
 
-def load(folder: Path, request: Request) -> Cohort:
-    release = read_table(only(tables(folder)), ["midas_record_id", "midas_path"])
+def load(folder: Path, found: list[Path], request: Request) -> Cohort:
+    release = read_table(only(found), ["midas_record_id", "midas_path"])
     mapping = read_table(table_in(folder, "midas_labels") or LABELS, ["pathology"])
     tasks = _tasks(mapping)
     pathology = _standard(release, "midas_path", mapping["pathology"])

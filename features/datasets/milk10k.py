@@ -48,7 +48,7 @@ def tables(folder: Path) -> list[Path]:
     return tables_in(folder, "|".join((METADATA, TRUTH, SUPPLEMENT, TEST)))
 
 
-def load(folder: Path, request: Request) -> Cohort:
+def load(folder: Path, found: list[Path], request: Request) -> Cohort:
     columns, find = request.over(COLUMNS), Finder(folder)
 
     def part(table: Table, label: str | None) -> Cohort:

@@ -28,7 +28,7 @@ def tables(folder: Path) -> list[Path]:
     return tables_with(folder, "metadata", MARKS)
 
 
-def load(folder: Path, request: Request) -> Cohort:
-    table = read_table(only(tables(folder)), MARKS)
+def load(folder: Path, found: list[Path], request: Request) -> Cohort:
+    table = read_table(only(found), MARKS)
     cohort = from_table(folder.resolve().name, table, request.over(COLUMNS), Finder(folder), TASKS, (), "clinical")
     return replace(cohort, credit=CREDIT)

@@ -48,20 +48,24 @@ class TimmBackbone(Backbone):
 
 class ClipBackbone(Backbone):
     def forward(self, pixels: Tensor) -> tuple[list[Tensor], dict[str, Tensor]]:
-        whole = "output" in self.pools
+        whole, plain = "output" in self.pools, hasattr(self.model, "class_embedding")
         outputs = self.model.forward_intermediates(
             pixels,
             self.indices,
             stop_early=not whole,
             normalize_intermediates=True,
             intermediates_only=not whole,
-            output_fmt="NLC" if hasattr(self.model, "class_embedding") else "NCHW",
-            output_extra_tokens="class" in self.pools,
+            output_fmt="NLC" if plain else "NCHW",
+            output_extra_tokens=plain,
         )
         vectors = {"output": outputs["image_features"]} if whole else {}
-        if "image_intermediates_prefix" in outputs:
-            vectors["class"] = outputs["image_intermediates_prefix"][-1][:, 0]
-        return _tokens(outputs["image_intermediates"]), vectors
+        layers, prefixes = _tokens(outputs["image_intermediates"]), outputs.get("image_intermediates_prefix")
+        if "class" in self.pools and prefixes:
+            vectors["class"] = prefixes[-1][:, 0]
+        if "scene" in self.pools:
+            for layer, tokens, prefix in zip(self.layers, layers, prefixes, strict=True):
+                vectors[f"scene.{layer:02d}"] = torch.cat([prefix[:, 0], tokens.mean(1)], dim=1)
+        return layers, vectors
 
 
 def _tokens(maps: Sequence[Tensor]) -> list[Tensor]:

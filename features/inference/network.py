@@ -1,6 +1,7 @@
 """One module from a batch of pixels to pooled vectors, so that an engine can compile all of it."""
 
 from math import isqrt
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,7 +30,7 @@ class Network(torch.nn.Module):
             self.register_buffer(name, 255 * torch.tensor(values).view(1, 3, 1, 1))
         with torch.no_grad():
             layers, vectors = backbone(torch.zeros(1, 3, self.framing.size, self.framing.size))
-        self.grids = torch.nn.ModuleList(Grid(isqrt(tokens.shape[1])) for tokens in layers)
+        self.grids: Any = torch.nn.ModuleList(Grid(isqrt(tokens.shape[1])) for tokens in layers)
         self.parts = [f"{pool}.{layer:02d}" for layer in backbone.layers for pool in self.pools]
         self.parts += [] if per_patch else list(vectors)
         self.eval()

@@ -1,0 +1,175 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import f1_score, log_loss, recall_score
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from baselines.models import ridge
+from baselines.models.boosters import LightGBMHead, XGBoostHead
+from baselines.models.calibration import calibrate
+from baselines.models.decisions import learn_thresholds, shifted
+from baselines.models.ensembles import GeometricMean, Stack, WeightedMean
+from baselines.models.fusion import BlockScaler
+from baselines.models.kernel import KernelHead
+from baselines.models.logistic import LogisticHead
+from baselines.models.tuning import centred, climb
+from baselines.splits import assign_folds
+from features.blocks import spans
+from tests.helpers import planted
+
+HEADS = [KernelHead, LogisticHead, LightGBMHead, XGBoostHead]
+
+
+@parametrize_with_checks([BlockScaler(), KernelHead(), LogisticHead()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_block_counts_for_its_share_and_not_its_width():
+    features, _ = planted()
+    scaled = BlockScaler(features.blocks).fit_transform(features.values * np.arange(1, 54, dtype=np.float32))
+    shares = [scaled[:, span].var(axis=0).sum() for _, span in spans(features.blocks)]
+    assert shares == pytest.approx([7 / 16, 7 / 16, 1 / 16, 1 / 32, 1 / 32], rel=1e-4)
+
+
+@given(st.integers(0, 1000), st.booleans())
+def test_closed_form_scores_are_those_of_refitting_without_the_group(seed, low_rank):
+    random = np.random.default_rng(seed)
+    kernel, targets = rbf_kernel(random.normal(size=(30, 6))), random.normal(size=(30, 2))
+    weights, groups = random.uniform(0.3, 3, 30), random.integers(14, size=30)
+    if low_rank:
+        coefficients, held_out = ridge.low_rank(kernel[:, :9].copy(), kernel[:9, :9], targets, weights, groups)(0.3)
+        fitted = kernel[:, :9] @ coefficients
+        kernel = kernel[:, :9] @ np.linalg.solve(kernel[:9, :9] + ridge.JITTER * np.eye(9), kernel[:9])
+    else:
+        coefficients, held_out = ridge.exact(kernel, targets, weights, groups)(0.3)
+        fitted = kernel @ coefficients
+
+    def refitted(rest):
+        model = KernelRidge(alpha=0.3, kernel="precomputed")
+        return model.fit(kernel[np.ix_(rest, rest)], targets[rest], weights[rest]).predict(kernel[:, rest])
+
+    np.testing.assert_allclose(fitted, refitted(groups >= 0), atol=1e-8)
+    for group in np.unique(groups):
+        np.testing.assert_allclose(held_out[groups == group], refitted(groups != group)[groups == group], atol=1e-8)
+
+
+def test_the_kernel_heads_held_out_scores_owe_nothing_to_their_groups_labels():
+    features, labels = planted(rows=60)
+    groups, recorded = np.arange(60) // 3, []
+
+    class Recording(KernelHead):
+        def _fit(self, training):
+            recorded.append(super()._fit(training))
+            return recorded[-1]
+
+    head = Recording(features.blocks).fit(features.values, labels, groups)
+    scaled, rest = head.scaler_.transform(features.values), groups != 0
+    targets = np.eye(3)[labels[rest]] - np.eye(3)[labels[rest]].mean(axis=0)
+    refitted = KernelRidge(alpha=head.tuned_["penalty"], kernel="rbf", gamma=head.gamma_).fit(scaled[rest], targets)
+    np.testing.assert_allclose(recorded[0][~rest], refitted.predict(scaled[~rest]), atol=1e-4)
+
+
+def test_the_low_rank_head_starts_by_itself_and_stays_close():
+    features, labels = planted(rows=900)
+    heads = [
+        KernelHead(features.blocks, exact_rows=rows, landmarks=300).fit(features.values[:600], labels[:600])
+        for rows in (600, 599)
+    ]
+    assert [len(head.support_) for head in heads] == [600, 300]
+    exact, approximate = (head.score(features.values[600:], labels[600:]) for head in heads)
+    assert approximate > exact - 0.05
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_heads_learn_through_missing_views_missing_facts_and_a_class_of_one(head):
+    features, labels = planted(rows=500)
+    values = features.values.copy()
+    values[::5, :24], values[::7, -4:], labels[0] = np.nan, np.nan, 3
+    fitted = head(features.blocks).fit(values[:300], labels[:300])
+    probabilities = fitted.predict_proba(values[300:])
+    accuracy = (probabilities.argmax(axis=1) == labels[300:]).mean()
+    assert accuracy > 0.75
+    assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.08)
+
+
+def test_calibration_recovers_the_true_probabilities():
+    random = np.random.default_rng(0)
+    logits = 1.5 * random.normal(size=(6000, 4)) + [2, 0, 0, -1]
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    distorted = 0.05 * logits + [0, 3, 0, 1]
+    assert np.abs(softmax(calibrate(distorted, labels)(distorted), axis=1) - softmax(logits, axis=1)).mean() < 0.015
+
+
+def members(rows=1500):
+    """The logits of a good member and a useless one."""
+    random = np.random.default_rng(0)
+    logits = centred(2 * random.normal(size=(rows, 2, 3)))
+    return logits, (logits[:, 0] + random.gumbel(size=(rows, 3))).argmax(axis=1)
+
+
+def test_the_weighted_mean_skips_a_member_with_no_answer():
+    logits, labels = members(20)
+    expected = np.average(softmax(logits, axis=2), axis=1, weights=[3, 1])
+    expected[0], logits[0, 0] = softmax(logits[0, 1]), np.nan
+    np.testing.assert_allclose(WeightedMean([3, 1]).fit(logits, labels).predict_proba(logits), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("ensemble", [GeometricMean, Stack])
+def test_learned_ensembles_ignore_a_useless_member(ensemble):
+    logits, labels = members()
+    fitted = ensemble().fit(logits[:1000], labels[:1000])
+    best = log_loss(labels[1000:], softmax(logits[1000:, 0], axis=1))
+    assert log_loss(labels[1000:], fitted.predict_proba(logits[1000:])) < best + 0.02
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_each_rule_is_as_good_as_a_search_for_its_own_aim(classes):
+    random = np.random.default_rng(1)
+    logits = 1.5 * random.normal(size=(8000, classes)) - 2 * np.arange(classes) / (classes - 1)
+    probabilities, labels = softmax(logits, axis=1), (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    truth, cuts = labels[:, None] == np.arange(classes), np.linspace(0.05, 0.7, 14)
+
+    def decisions(rule):
+        return shifted(probabilities, learn_thresholds(probabilities, labels, rule, 0.9))
+
+    if classes == 2:
+        searched = max(f1_score(labels, probabilities[:, 1] > cut, average="macro") for cut in cuts)
+    else:
+        searched = np.max([f1_score(truth, probabilities > cut, average=None) for cut in cuts], axis=0).mean()
+    assert f1_score(truth, decisions("macro-f1") > 0.5, average="macro") > searched - 0.005
+    balanced, plain = (
+        recall_score(labels, scores.argmax(axis=1), average="macro")
+        for scores in (decisions("balanced-accuracy"), probabilities)
+    )
+    assert balanced > plain + 0.02
+    assert 0.9 <= recall_score(truth[:, -1], decisions("sensitivity")[:, -1] > 0.5) < 0.902
+
+
+@given(st.floats(0, 1), st.floats(0, 1) | st.just(np.inf))
+def test_a_written_score_is_on_the_side_of_its_threshold_and_never_a_half(probability, threshold):
+    score = float(f"{shifted(np.array([[probability] * 3]), np.array([threshold] * 3))[0, 0]:.8f}")
+    assert 0 <= score <= 1 and score != 0.5
+    assert (score > 0.5) == (probability >= threshold)
+
+
+@given(st.integers(0, 6), st.integers(0, 6))
+def test_climbing_finds_the_minimum_from_any_start(start, best):
+    tuned = climb(range(7), start, lambda value: (abs(value - best), value))
+    assert tuned == (best, best in (0, 6), best)
+
+
+@given(st.integers(0, 1000), st.integers(2, 6))
+def test_folds_keep_groups_whole_spread_classes_and_ignore_row_order(seed, count):
+    random = np.random.default_rng(seed)
+    groups, labels = random.integers(80, size=200), random.choice(3, 200, p=[0.7, 0.25, 0.05])
+    folds, order = assign_folds(labels, groups, count, seed), random.permutation(200)
+    assert all(len(set(folds[groups == group])) == 1 for group in groups)
+    assert (assign_folds(labels[order], groups[order], count, seed) == folds[order]).all()
+    assert np.ptp(np.bincount(folds, minlength=count)) <= 200 / count / 2
+    single = assign_folds(labels, np.arange(200), count, seed)
+    assert all(np.ptp(np.bincount(single[labels == label], minlength=count)) <= 1 for label in range(3))

@@ -1,0 +1,73 @@
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from features import store
+from features.files import write_whole
+from features.store import Store, read_sealed, sha256, write_sealed
+
+DIGESTS = [sha256(bytes([number])) for number in range(6)]
+VECTORS = np.arange(18, dtype=np.float32).reshape(6, 3)
+
+
+def test_entries_come_back_under_their_own_digests_and_recipe(tmp_path):
+    shelf = Store(tmp_path).shelf({"crop": 1})
+    with ThreadPoolExecutor() as pool:
+        list(
+            pool.map(
+                lambda rows: shelf.put(DIGESTS[rows], {"part": VECTORS[rows]}), [slice(0, 4), slice(2, 5), slice(0, 4)]
+            )
+        )
+    assert {digest: list(parts["part"]) for digest, parts in shelf.get(DIGESTS[3:]).items()} == {
+        DIGESTS[3]: [9, 10, 11],
+        DIGESTS[4]: [12, 13, 14],
+    }
+    assert shelf.lacking(DIGESTS) == {DIGESTS[5]}
+    assert Store(tmp_path).shelf({"crop": 0.5}).lacking(DIGESTS) == set(DIGESTS)
+
+
+@given(st.floats(0, 0.999), st.booleans())
+def test_damage_anywhere_in_a_shard_never_gives_a_wrong_vector(tmp_path_factory, where, cut):
+    shelf = Store(tmp_path_factory.mktemp("cache")).shelf({})
+    shelf.put(DIGESTS, {"part": VECTORS})
+    content = bytearray(shelf.shards()[0].read_bytes())
+    content[int(where * len(content))] ^= 1
+    shelf.shards()[0].write_bytes(content[: int(where * len(content))] if cut else content)
+    assert shelf.lacking(DIGESTS) == set(DIGESTS)
+
+
+def test_a_remembered_digest_follows_an_edit_that_keeps_size_and_date(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "SETTLED_SECONDS", -1)
+    path, cache = tmp_path / "large", Store(tmp_path / "cache")
+    path.write_bytes(b"a" * 600_000)
+    before = path.stat()
+    assert cache.digest(path) == cache.digest(path) == hashlib.sha256(b"a" * 600_000).hexdigest()
+    assert len(list((cache.root / "digests").iterdir())) == 1
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        path.write_bytes(b"b" * 600_000)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert cache.digest(path) == hashlib.sha256(b"b" * 600_000).hexdigest()
+
+
+def test_a_damaged_sealed_file_is_a_miss(tmp_path):
+    write_sealed(tmp_path / "fit", b"content")
+    assert read_sealed(tmp_path / "fit") == b"content"
+    (tmp_path / "fit").write_bytes((tmp_path / "fit").read_bytes()[:-1])
+    assert read_sealed(tmp_path / "fit") is None
+
+
+def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(tmp_path, monkeypatch):
+    def fill_the_disk(path, content):
+        path.write_text("part")
+        raise OSError(28, "No space left on device")
+
+    write_whole(tmp_path / "file", b"old")
+    monkeypatch.setattr("pathlib.Path.write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        write_whole(tmp_path / "file", b"new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
