@@ -42,9 +42,8 @@ class Embedder(TransformerMixin, BaseEstimator):
             files, [encoders.parse(name) for name in settings.encoder_names], store, Hardware(settings.device)
         )
         if extraction.unreadable:
-            raise InputError(
-                f"These images cannot be read: {few(f'{files[digest]} ({why})' for digest, why in extraction.unreadable.items())}."
-            )
+            named = (f"{files[digest]} ({why})" for digest, why in extraction.unreadable.items())
+            raise InputError(f"These images cannot be read: {few(named)}.")
         parts = [part for target in extraction.targets for part in per_image(target.shelf, digests).values()]
         return np.hstack(parts).reshape(len(table), -1)
 

@@ -18,7 +18,7 @@ MOST_LESIONS = 500_000
 
 @dataclass(frozen=True)
 class Truth:
-    """`rows` are positions in the cohort. `labels` are positions in `classes`, and `groups` and `folds` count from 0."""
+    """`rows` are positions in the cohort. `labels` are positions in `classes`; `groups` and `folds` count from 0."""
 
     rows: np.ndarray
     ids: pd.Index
@@ -63,7 +63,7 @@ def training_truth(cohort: Cohort, folds: int, seed: int) -> Truth:
         if len(np.unique(truth.labels[rest])) < 2 or len(np.unique(truth.groups[rest])) < FEWEST_TRAINING_GROUPS:
             raise InputError(
                 f"{cohort.name} is too small to cross-validate: without fold {fold}, fewer than two classes or "
-                f"{FEWEST_TRAINING_GROUPS} {cohort.grouped_by}s are left. Each class needs at least two {cohort.grouped_by}s."
+                f"{FEWEST_TRAINING_GROUPS} {cohort.grouped_by}s are left. Each class needs two at least."
             )
     return truth
 

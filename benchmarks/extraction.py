@@ -94,7 +94,7 @@ def main(source: Path, count: int, device: str, megapixels: int, random_weights:
                 for model, own in zip(NAMES, found, strict=True)
             ]
             print(
-                f"dermprobe, {label}: {seconds:.1f} s, {usual / seconds:.2f} times as fast, lowest cosine {min(cosines):.5f}"
+                f"dermprobe, {label}: {seconds:.1f} s, {usual / seconds:.2f} times as fast, cosine {min(cosines):.5f}"
             )
 
 

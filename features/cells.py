@@ -8,12 +8,17 @@ BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "–", "�
 YES_NO = {"true": "yes", "yes": "yes", "false": "no", "no": "no"}
 
 
+def folded(column: pd.Series) -> pd.Series:
+    """Without differences of case, letter width or a closing full stop."""
+    return column.str.normalize("NFKC").str.casefold().str.replace(r"(?<=\w)\.$", "", regex=True)
+
+
 def blank(column: pd.Series) -> pd.Series:
     return column.str.casefold().isin(BLANKS)
 
 
 def _parsed(column: pd.Series) -> pd.Series:
-    plain = column.str.replace(",", ".").str.replace("−", "-")
+    plain = column.str.normalize("NFKC").str.replace(",", ".").str.replace("−", "-")
     values = pd.to_numeric(plain, errors="coerce").astype(float)
     return values.where(values.abs() != float("inf"))
 
@@ -44,7 +49,7 @@ def unit_scores(table: Table, name: str) -> pd.Series:
 def categories(table: Table, name: str) -> pd.Series:
     """Lower-case words; missing where blank."""
     column = table[name]
-    return column.str.casefold().replace(YES_NO).mask(blank(column))
+    return folded(column).replace(YES_NO).mask(blank(column))
 
 
 def numbers_or_categories(table: Table, name: str) -> pd.Series:
@@ -58,9 +63,9 @@ def one_spelling(column: pd.Series) -> pd.Series:
     """Values that differ only in case become the commonest spelling among them."""
     counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     spelling: dict[str, str] = {}
-    for value in counts.index:
-        spelling.setdefault(value.casefold(), value)
-    return column.str.casefold().map(spelling).astype("str")
+    for value, plain in zip(counts.index, folded(counts.index.to_series()), strict=True):
+        spelling.setdefault(plain, value)
+    return folded(column).map(spelling).astype("str")
 
 
 def labels(table: Table, name: str) -> pd.Series:

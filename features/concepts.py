@@ -37,7 +37,7 @@ class Concept:
     artefact: bool = False
 
     def groups(self, view: str) -> list[Group]:
-        """As MONET's authors pose them: one group for each template, but a lesion's dermoscopic features pool theirs."""
+        """As MONET's authors pose them: a group for each template, but one in all for a dermoscopic feature."""
         dermoscopic = view == "dermoscopic"
         templates = DERMOSCOPIC if dermoscopic else CLINICAL
         sets = [templates] if dermoscopic and not self.artefact else [(template,) for template in templates]

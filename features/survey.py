@@ -53,8 +53,8 @@ def refuse_heavy_loss(cohort: Cohort) -> None:
     if len(lost) > TOLERATED_LOSS * len(cohort.images):
         reasons = {name: item.reason for item in cohort.exclusions for name in item.names}
         raise InputError(
-            f"{len(lost)} of the {len(cohort.images)} images of {cohort.name} are missing or unreadable, over the limit "
-            f"of {TOLERATED_LOSS:.0%}: {few((f'{name} ({reasons[name]})' for name in lost), 3)}. "
+            f"{len(lost)} of the {len(cohort.images)} images of {cohort.name} are missing or unreadable, "
+            f"over the limit of {TOLERATED_LOSS:.0%}: {few((f'{name} ({reasons[name]})' for name in lost), 3)}. "
             "Put whole files under the table's folder, or remove their rows."
         )
 

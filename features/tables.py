@@ -21,6 +21,7 @@ from features.errors import InputError, few
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 MAX_BYTES = 2 * 1024**3
 ROWS_SEARCHED_FOR_HEADER = 50
+INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
 FORMULA_STARTS = ("=", "+", "-", "@")
 GUARDED = tuple(f"'{start}" for start in FORMULA_STARTS)
@@ -30,7 +31,7 @@ Rows = list[tuple[int, list[str]]]
 
 def key(name: str) -> str:
     """A name without its case, spacing and punctuation: `Lesion ID` and `lesion_id` are one column."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_") or name
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_") or name
 
 
 def _squeezed(name: str) -> str:
@@ -132,7 +133,7 @@ def read_rows(path: Path) -> Rows:
 
 
 def tidy(cell: str) -> str:
-    text = " ".join(unicodedata.normalize("NFC", cell).replace("\ufeff", "").split())
+    text = " ".join(INVISIBLE.sub("", unicodedata.normalize("NFC", cell)).split())
     return text[1:] if text.startswith(GUARDED) else text
 
 

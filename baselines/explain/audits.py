@@ -78,7 +78,7 @@ def picture_space(features: Features, rows: np.ndarray, seed: int) -> np.ndarray
 
 
 def model_audit(features: Features, space: np.ndarray, truth: Truth, model: Scored, seed: int) -> pd.DataFrame:
-    """Clusters of like lesions with more errors than chance allows, named by how they differ from the nearest good one."""
+    """Clusters of like lesions with more errors than chance allows, named against the nearest good one."""
     count = min(int(np.clip(len(space) // LESIONS_PER_CLUSTER, 2, MOST_CLUSTERS)), len(np.unique(space, axis=0)))
     clusters = KMeans(count, n_init=1, random_state=seed).fit(space)
     wrong = pd.Series(model.decisions.argmax(axis=1) != truth.labels)

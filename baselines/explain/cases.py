@@ -12,7 +12,7 @@ from baselines.sweep.runner import Sweep
 from features.blocks import EMBEDDING, spans
 from features.build import Recipe, source_name
 from features.cohort import Cohort
-from features.encoders import Encoder
+from features.encoders import PATCH_POOLS, Encoder
 from features.extract import trace_evidence
 from features.jobs import Probe
 from features.store import Arrays, Store
@@ -94,7 +94,14 @@ def _steps(effects: pd.Series, inputs: pd.Series) -> list[tuple[str, str, float]
 
 def add_evidence(cases: list[Case], sweep: Sweep, recipe: Recipe, store: Store) -> None:
     """Gives each picture the logistic head's evidence for the called class, patch by patch."""
-    encoders = [encoder for name, encoder in recipe.networks.items() if name in recipe.encoders][:MAPPED_ENCODERS]
+    patchwise = (
+        {block.source for block in sweep.plan.models[MAPPED].blocks if block.name.partition(".")[0] in PATCH_POOLS}
+        if recipe.encoders
+        else set()
+    )
+    encoders = [encoder for name, encoder in recipe.networks.items() if source_name(name) in patchwise][
+        :MAPPED_ENCODERS
+    ]
     probes: dict[Encoder, list[Probe]] = {encoder: [] for encoder in encoders}
     owners = []
     for case in cases if encoders else []:

@@ -26,7 +26,7 @@ TINY = 1e-12
 
 
 class Ensemble(Classifier):
-    """`y` counts from 0 along the class axis. Once fitted, `held_out_` has each row's logits with its group left out."""
+    """`y` counts from 0 along the class axis. `held_out_` has each row's logits with its group left out."""
 
     def __init__(self, random_state: int = 0) -> None:
         self.random_state = random_state

@@ -51,7 +51,8 @@ def latex(table: pd.DataFrame) -> str:
         return "{}" + " & ".join(str(cell).translate(str.maketrans(LATEX)) for cell in cells) + " \\\\\n"
 
     body = "".join(map(line, table.to_numpy().tolist()))
-    return f"\\begin{{tabular}}{{{'l' * table.shape[1]}}}\n\\toprule\n{line(list(table.columns))}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
+    head = f"\\begin{{tabular}}{{{'l' * table.shape[1]}}}\n\\toprule\n{line(list(table.columns))}"
+    return f"{head}\\midrule\n{body}\\bottomrule\n\\end{{tabular}}\n"
 
 
 def file_names(names: list[str]) -> dict[str, str]:

@@ -61,11 +61,9 @@ def _confusion(counts: pd.DataFrame, by_row: bool) -> Figure:
     return figure
 
 
-def _lines(
-    lines: dict[str, Line], xlabel: str, ylabel: str, points: dict[str, tuple[float, float]], drawstyle: str = "default"
-) -> Figure:
+def _lines(lines: dict[str, Line], xlabel: str, ylabel: str, points: dict[str, tuple[float, float]]) -> Figure:
     figure, axes = canvas()
-    handles = [axes.plot(*line, linewidth=1.2, drawstyle=drawstyle)[0] for line in lines.values()]
+    handles = [axes.plot(*line, linewidth=1.2)[0] for line in lines.values()]
     handles += [
         axes.plot(*point, marker, color="black")[0] for point, marker in zip(points.values(), "o^", strict=False)
     ]
@@ -81,7 +79,7 @@ def _roc(curves: Curves) -> Figure:
 
 
 def _precision_recall(curves: Curves) -> Figure:
-    figure = _lines(curves.precision_recall, "Sensitivity (recall)", "PPV (precision)", {}, "steps-post")
+    figure = _lines(curves.precision_recall, "Sensitivity (recall)", "PPV (precision)", {})
     figure.axes[0].set_ylim(0, 1.02)
     return figure
 

@@ -9,7 +9,7 @@ import pandas as pd
 from baselines.report.tables import estimate, metric_name, ranked_models
 from baselines.results.findings import Findings
 from baselines.results.scoring import headline
-from baselines.results.tables import FEWEST_IN_CLASS, FEWEST_IN_SUBGROUP, TEST
+from baselines.results.tables import ALL, FEWEST_IN_CLASS, FEWEST_IN_SUBGROUP, TEST
 
 LEVEL = 0.05
 
@@ -32,11 +32,9 @@ def templates() -> jinja2.Environment:
 
 
 def report_page(findings: Findings, tables: dict[str, pd.DataFrame], figures: dict[str, bytes]) -> str:
-    metric, compared, rows = headline(findings.truth), findings.comparisons, findings.metrics
-    clear = compared["p_holm"] < LEVEL
+    metric, rows = headline(findings.truth), findings.metrics
     ranked = ranked_models(findings)
     on_test = rows[(rows["subgroup"] == TEST) & (rows["metric"] == metric)]
-    best_first = compared.sort_values("difference", kind="stable")["model"]
     return (
         templates()
         .get_template("report.html")
@@ -48,12 +46,27 @@ def report_page(findings: Findings, tables: dict[str, pd.DataFrame], figures: di
             metric=metric_name(metric),
             ranked=ranked.to_dict("index"),
             on_test=on_test.to_dict("records"),
-            behind=list(best_first[clear & (compared["difference"] > 0)]),
-            ahead=list(best_first[clear & (compared["difference"] < 0)]),
-            level=list(best_first[~clear]),
+            verdicts=_verdicts(findings),
             worries=[check for check in findings.checks if not check.passed],
             tables=tables,
             figures=figures,
             fewest=(FEWEST_IN_SUBGROUP, FEWEST_IN_CLASS),
         )
     )
+
+
+def _verdicts(findings: Findings) -> dict[str, list[str]]:
+    """The lead against the yardsticks, closest first."""
+    verdicts: dict[str, list[str]] = {
+        "Clearly worse than": [],
+        "Clearly better than": [],
+        "Not clearly different from": [],
+    }
+    worse, better, level = verdicts.values()
+    overall = findings.metrics[findings.metrics["subgroup"] == ALL].set_index(["model", "metric"])["value"].to_dict()
+    for row in findings.comparisons.sort_values("difference", kind="stable").itertuples():
+        if row.model in findings.yardsticks:
+            metric = "" if row.metric == headline(findings.truth) else f"{metric_name(row.metric).lower()} "
+            named = f"{findings.yardsticks[row.model]} ({metric}{estimate(overall[row.model, row.metric])})"
+            (level if not row.p_holm < LEVEL else better if row.difference > 0 else worse).append(named)
+    return verdicts

@@ -96,6 +96,16 @@ def comparisons_table(findings: Findings) -> pd.DataFrame:
     return table.assign(**{"DeLong z": compared["delong_z"].map(estimate).array}) if findings.truth.binary else table
 
 
+def parts_table(findings: Findings) -> pd.DataFrame:
+    rows = [
+        (inputs, model, estimate(*value), estimate(*loss) if place else NOTHING)
+        for place, (model, inputs, value, loss) in enumerate(findings.parts.to_numpy())
+    ]
+    return pd.DataFrame(
+        rows if rows[1:] else [], columns=["Inputs", "Model", metric_name(headline(findings.truth)), "Loss"]
+    )
+
+
 def details_table(findings: Findings) -> pd.DataFrame:
     """Every overall metric of the featured models, and of the lead on any labelled test set."""
     rows = findings.metrics[~findings.metrics["metric"].str.contains(":")]
@@ -130,24 +140,15 @@ def subgroups_table(findings: Findings) -> pd.DataFrame:
     return table.rename_axis("Subgroup").reset_index()
 
 
-def _plain(table: pd.DataFrame, digits: int = 2) -> pd.DataFrame:
-    """Numbers rounded, and our own headings capitalised."""
-    table = (
-        table.apply(
-            lambda column: (
-                column.map(lambda value: estimate(value, digits=digits)) if column.dtype.kind == "f" else column
-            )
-        )
-        if len(table)
-        else table
-    )
-    return table
+def _rounded(table: pd.DataFrame, digits: int = 2) -> pd.DataFrame:
+    return table.map(lambda cell: estimate(cell, digits=digits) if isinstance(cell, float) else cell)
 
 
 def paper_tables(findings: Findings) -> dict[str, pd.DataFrame]:
     tables = {
         "models": models_table(findings),
         "comparisons": comparisons_table(findings),
+        "parts": parts_table(findings),
         "details": details_table(findings),
         "classes": classes_table(findings),
         "subgroups": subgroups_table(findings),
@@ -155,7 +156,7 @@ def paper_tables(findings: Findings) -> dict[str, pd.DataFrame]:
     }
     for name, table in findings.tables.items():
         headed = table if name == "bottleneck" else table.rename(columns=metric_name)
-        tables[name] = _plain(headed)
+        tables[name] = _rounded(headed)
     if findings.explanations:
-        tables["importance"] = _plain(findings.explanations.by_model.rename_axis("Input").reset_index(), digits=3)
+        tables["importance"] = _rounded(findings.explanations.by_model.rename_axis("Input").reset_index(), digits=3)
     return {name: table for name, table in tables.items() if len(table)}

@@ -66,7 +66,7 @@ def data_checks(cohort: Cohort, folds: int) -> list[Check]:
             cohort.grouped_by == "patient",
             "No patient is in two folds."
             if cohort.grouped_by == "patient"
-            else "The data has no patient id, so folds keep lesions whole. A patient with several lesions may be in several folds.",
+            else "The data has no patient id, so a patient with several lesions may be in several folds.",
         ),
     ]
 

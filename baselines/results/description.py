@@ -16,7 +16,7 @@ def sizes(cohort: Cohort) -> pd.DataFrame:
     )
     table = pd.DataFrame(
         {
-            "independent groups" if cohort.grouped_by == "lesion" else "patients": lesions["group"]
+            "groups kept whole" if cohort.grouped_by == "lesion" else "patients": lesions["group"]
             .groupby(part)
             .nunique(),
             "lesions": part.value_counts(),
@@ -57,7 +57,11 @@ def characteristics(cohort: Cohort) -> pd.DataFrame:
                 cells[name, "missing"] = _share(column.isna().sum(), len(part))
         cells |= {("has view", view): _share(has[part.index].sum(), len(part)) for view, has in views.items()}
         columns["test" if is_test else "training"] = pd.Series(cells)
-    table = pd.concat(columns, axis=1).fillna("0").rename_axis(["characteristic", "value"]).reset_index()
+    table = pd.concat(columns, axis=1).fillna("0")
+    if "test" in table and lesions["label"][lesions["test"]].isna().all():
+        table = table[~table.index.isin([("class", "missing")])]
+        table.loc[table.index.get_level_values(0) == "class", "test"] = "unknown"
+    table = table.rename_axis(["characteristic", "value"]).reset_index()
     order = pd.factorize(table["characteristic"])[0]
     return table.iloc[order.argsort(kind="stable")].reset_index(drop=True)
 

@@ -20,7 +20,8 @@ from features.cohort import Cohort
 
 @dataclass
 class Findings:
-    """The first of `models` leads the report. `tables` are further results by name, free of lesion ids."""
+    """The first of `models` leads the report. `tables` are further results by name, free of lesion ids.
+    `yardsticks` are the models that the first screen holds the lead against, each with its name in plain words."""
 
     cohort: Cohort
     truth: Truth
@@ -31,7 +32,9 @@ class Findings:
     curves: Curves
     missed: pd.DataFrame
     tables: dict[str, pd.DataFrame]
+    yardsticks: dict[str, str]
     checks: list[Check] = field(default_factory=list)
+    parts: pd.DataFrame = field(default_factory=pd.DataFrame)
     explanations: Explanations | None = None
     methods: str = ""
 
@@ -63,6 +66,7 @@ def judge(
         curves_of(shown, truth, counts),
         missed,
         tables,
+        {name: name for name in names},
     )
 
 

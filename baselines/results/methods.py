@@ -23,7 +23,10 @@ def _listed(names: list[str]) -> str:
 def _folds(cohort: Cohort, truth: Truth, settings: Settings) -> str:
     own = cohort.lesions["fold"].iloc[truth.rows].notna().all()
     how = "given with the data" if own else f"stratified by class (seed {settings.seed})"
-    return f"{truth.folds.max() + 1}-fold cross-validation, with folds {how} that never divide a {cohort.grouped_by} or copies of an image"
+    return (
+        f"{truth.folds.max() + 1}-fold cross-validation, with folds {how} that never divide a {cohort.grouped_by} "
+        "or copies of an image"
+    )
 
 
 def _aim(settings: Settings) -> str:
@@ -54,18 +57,19 @@ def sweep_methods(cohort: Cohort, truth: Truth, blocks: tuple[Block, ...], plan:
     if facts := [block.name for block in blocks if block.kind == METADATA]:
         inputs.append(f"metadata ({_listed(facts)})")
     return (
-        f"{_opening(cohort, truth)} Features were {'; '.join(inputs)}. Columns were standardised, blocks scaled to fixed "
-        f"shares of the variance, and missing values set to the mean. Performance was estimated by {_folds(cohort, truth, settings)}. "
-        f"Scaling, tuning, calibration, ensemble weights and decision thresholds (set for {_aim(settings)}) were all learned "
-        "inside each training fold. The recommended model, final, was fixed in advance as a weighted geometric mean of "
+        f"{_opening(cohort, truth)} Features were {'; '.join(inputs)}. Columns were standardised, blocks scaled to "
+        "fixed shares of the variance, and missing values set to the mean. Performance was estimated by "
+        f"{_folds(cohort, truth, settings)}. Scaling, tuning, calibration, ensemble weights and decision thresholds "
+        f"(set for {_aim(settings)}) were all learned inside each training fold. The recommended model, final, was "
+        "fixed in advance as a weighted geometric mean of "
         f"{_listed(list(plan.blends[0].members))}. {_statistics(cohort, settings, 'final')}"
     )
 
 
 def evaluation_methods(cohort: Cohort, truth: Truth, names: list[str], settings: Settings) -> str:
     return (
-        f"{_opening(cohort, truth)} We scored the given predictions of {_listed(names)} without refitting them, each on "
-        "the lesions for which it had an answer; a lesion's score was the mean over its images. Learned ensembles, and "
-        f"thresholds that were not fixed beforehand (set for {_aim(settings)}), came from {_folds(cohort, truth, settings)}. "
-        f"{_statistics(cohort, settings, names[0])}"
+        f"{_opening(cohort, truth)} We scored the given predictions of {_listed(names)} without refitting them, "
+        "each on the lesions for which it had an answer; a lesion's score was the mean over its images. Learned "
+        f"ensembles, and thresholds that were not fixed beforehand (set for {_aim(settings)}), came from "
+        f"{_folds(cohort, truth, settings)}. {_statistics(cohort, settings, names[0])}"
     )

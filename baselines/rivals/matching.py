@@ -1,6 +1,7 @@
 """Lines other models' answers up with the cohort's lesions."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from features.datasets.finder import stem
 from features.datasets.midas import plain_name
 from features.errors import InputError, few
 from features.imported import match_names
+
+ENSEMBLE_NAMES = ("ensemble-a", "ensemble-b", "ensemble-c", "mix", "stack-with-others", "prevalence")
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,16 @@ class Rival:
     tally: dict[str, object]
 
 
-def gather_rivals(cohort: Cohort, files: tuple[str, ...], settings: Settings) -> list[Rival]:
+def gather_rivals(
+    cohort: Cohort, files: tuple[str, ...], settings: Settings, taken: Collection[str] = ()
+) -> list[Rival]:
+    """A model whose name is `taken` by one of ours, as an earlier run's `final.csv` is, becomes `given-<name>`."""
     answers = [_from_column(cohort, name) for name in settings.scores or ()]
     answers += [read_answers(Path(file).expanduser(), cohort, settings.mapping) for file in files]
+    answers = [
+        replace(own, name=f"given-{own.name}") if own.name in taken or own.name in ENSEMBLE_NAMES else own
+        for own in answers
+    ]
     names = [own.name for own in answers]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two models would be named {few(repeated)}. Rename a file or a column.")

@@ -18,7 +18,7 @@ def paired_p(differences: np.ndarray) -> float:
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's correction, which holds the chance of any false finding at its stated level. NaNs stay and do not count."""
+    """Holm's correction, which bounds the chance of any false finding. NaNs stay, and do not count."""
     order = np.argsort(p_values)
     adjusted = np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(p_values[order] * (np.isfinite(p_values).sum() - np.arange(len(order))))
@@ -26,7 +26,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def _placements(truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each positive the share of negatives that it beats, and for each negative the share of positives that beat it."""
+    """The share of negatives that each positive beats, and the share of positives that beat each negative."""
     ranks = rankdata(scores)
     return (ranks[truth] - rankdata(scores[truth])) / (~truth).sum(), 1 - (
         ranks[~truth] - rankdata(scores[~truth])

@@ -33,7 +33,8 @@ class Fold:
 class Fit:
     """`arrays` always has `inner`, the training rows' own held-out logits, and `logits`, for the held-out rows.
 
-    It may have `shap` and `base`; a linear head's `slopes` and `mean`; an ensemble's `weights`; and the `saved` model."""
+    It may have `shap` and `base`; a linear head's `slopes` and `mean`; an ensemble's `weights`; and the `saved` model.
+    """
 
     arrays: dict[str, np.ndarray]
     tuned: dict[str, float] = field(default_factory=dict)

@@ -32,6 +32,7 @@ class Model:
     name: str
     about: str
     head: Head
+    inputs: str = ""
 
     @property
     def blocks(self) -> tuple[Block, ...]:
@@ -53,6 +54,12 @@ class Plan:
     models: dict[str, Model]
     blends: list[Blend]
     explained: frozenset[str]
+
+    @property
+    def ablation(self) -> list[Model]:
+        """The lead head on all features, then on each set of inputs."""
+        lead = type(self.models[self.blends[0].members[0]].head)
+        return [model for model in self.models.values() if type(model.head) is lead and model.inputs]
 
     @property
     def entries(self) -> list[Blend | Model]:
@@ -77,7 +84,9 @@ def plan_sweep(
     built_in = [name for name in HEADS if name in makers]
     lead, sets = built_in[0], _input_sets(blocks)
     models = [
-        Model(f"{head}-{name}", f"{head} on {inputs.about}", make(blocks=inputs.blocks, random_state=seed))
+        Model(
+            f"{head}-{name}", f"{head} on {inputs.about}", make(blocks=inputs.blocks, random_state=seed), inputs.about
+        )
         for name, inputs in sets.items()
         for head, make in makers.items()
         if inputs.for_every_head or head == lead

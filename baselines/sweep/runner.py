@@ -75,6 +75,10 @@ def folds_of(truth: Truth) -> dict[int, Fold]:
     }
 
 
+def whole_fold(truth: Truth, lesions: int) -> dict[int, Fold]:
+    return {WHOLE: _fold(truth, slice(None), np.setdiff1d(np.arange(lesions), truth.rows))}
+
+
 def _fold(truth: Truth, train: np.ndarray | slice, held_out: np.ndarray) -> Fold:
     classes, labels = np.unique(truth.labels[train], return_inverse=True)
     return Fold(truth.rows[train], held_out, labels, truth.groups[train], classes)
@@ -84,13 +88,12 @@ def run_sweep(
     plan: Plan,
     features: Features,
     truth: Truth,
+    folds: dict[int, Fold],
     folder: Path,
     workers: int,
     rivals: Mapping[str, np.ndarray] | None = None,
 ) -> Sweep:
     """`rivals` has other models' logits for every row of `features`."""
-    test_rows = np.setdiff1d(np.arange(len(features.values)), truth.rows)
-    folds = folds_of(truth) | {WHOLE: _fold(truth, slice(None), test_rows)}
     block_digests = {block: _digest(features.values[:, span]) for block, span in spans(features.blocks)}
     jobs = {}
     for name, model in plan.models.items():

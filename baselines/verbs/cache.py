@@ -65,7 +65,8 @@ def _describe(recipe: dict[str, Any]) -> str:
     if not recipe:
         return "vectors of an unknown encoder"
     kind = {"image": "vectors", "text": "prompts", "map": "image maps"}[recipe["kind"]]
-    return f"{kind}: {recipe['architecture'] or recipe['library']}, crop {recipe['crop']:g}, weights {recipe['weights'][0][:8]}"
+    model = recipe["architecture"] or recipe["library"]
+    return f"{kind}: {model}, crop {recipe['crop']:g}, weights {recipe['weights'][0][:8]}"
 
 
 def _megabytes(paths: list[Path]) -> float:

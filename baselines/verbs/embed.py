@@ -39,8 +39,9 @@ def embed(data: Data, **options: Any) -> pd.DataFrame:
             "concepts": embedded.scores.to_numpy(np.float32),
             "concept_names": embedded.scores.columns.to_numpy(str),
             "concept_source": np.array(recipe.concepts),
+            **blocks,
         }
-        np.savez(file, **arrays | blocks)
+        np.savez(file, **arrays)
         write_whole(settings.export, file.getvalue())
     frames = {name: pd.DataFrame(values, copy=False) for name, values in blocks.items()}
     table = pd.concat(frames | {f"concepts.{recipe.concepts}": embedded.scores}, axis=1).set_axis(names)

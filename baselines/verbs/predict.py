@@ -106,7 +106,7 @@ def _recipe(card: Card, cohort: Cohort, settings: Settings, store: Store) -> bui
     for name, encoder in recipe.networks.items():
         if name_of(target_for(encoder, store, recipe.hardware).recipe) != card.recipes.get(trained.get(name, name)):
             raise InputError(
-                f"{name} here is not the encoder that the run used: its weights or settings differ. Pass the run's own with --weights."
+                f"{name} here is not the encoder that the run used: its weights or settings differ. See --weights."
             )
     if any(is_imported(name) and not is_imported(trained[name]) for name in encoders):
         raise InputError("A file of vectors can stand only for a file of vectors in the run.")

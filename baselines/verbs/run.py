@@ -4,31 +4,27 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from baselines.config import PRESETS, Settings, settings_for
 from baselines.explain import audits, cases, summary
-from baselines.outcomes import Truth, training_truth
+from baselines.outcomes import training_truth
 from baselines.output.files import manifest, result_files
 from baselines.output.folder import MANIFEST, publish, require_usable
 from baselines.output.sheets import file_names
 from baselines.report.cases import cases_page
 from baselines.report.terminal import say
-from baselines.results.checks import data_checks, tuning_check
-from baselines.results.findings import Findings, judge
+from baselines.results.findings import Findings
 from baselines.results.methods import sweep_methods
-from baselines.rivals.judging import as_logits, score_rivals
-from baselines.rivals.matching import Rival, gather_rivals
-from baselines.sweep.plan import FINAL, named_heads, plan_sweep
-from baselines.sweep.runner import Sweep, run_sweep
+from baselines.results.sweep_findings import judge_sweep
+from baselines.rivals.judging import as_logits
+from baselines.rivals.matching import gather_rivals
+from baselines.sweep.plan import named_heads, plan_sweep
+from baselines.sweep.runner import Sweep, folds_of, run_sweep, whole_fold
 from baselines.sweep.scheduler import worker_count
 from baselines.verbs.common import Data, announce, announce_exclusions, load_cohort, recipe_for
 from baselines.verbs.deliver import deliver_final
 from baselines.verbs.result import Result, show_result
 from features import build
 from features.blocks import Features, metadata_blocks
-from features.cohort import Cohort
 from features.errors import InputError
 from features.progress import console
 from features.store import Store
@@ -69,15 +65,23 @@ def run(data: Data = None, **options: Any) -> Result:
     watch.lap("embed")
 
     truth = training_truth(cohort, settings.folds, settings.seed)
-    rivals = gather_rivals(cohort, settings.predictions or (), settings)
+    ours = [entry.name for entry in plan_sweep(features.blocks, heads, settings.seed).entries]
+    rivals = gather_rivals(cohort, settings.predictions or (), settings, taken=ours)
     plan = plan_sweep(features.blocks, heads, settings.seed, settings.mix, [rival.name for rival in rivals])
     workers = settings.workers or worker_count(*features.values.shape)
+    folds = folds_of(truth) | whole_fold(truth, len(cohort.lesions))
     sweep = run_sweep(
-        plan, features, truth, store.root / "fits", workers, {rival.name: as_logits(rival.scores) for rival in rivals}
+        plan,
+        features,
+        truth,
+        folds,
+        store.root / "fits",
+        workers,
+        {rival.name: as_logits(rival.scores) for rival in rivals},
     )
     watch.lap("fit")
 
-    findings = _judge(cohort, truth, sweep, rivals, settings)
+    findings = judge_sweep(cohort, sweep, rivals, settings)
     findings.methods = sweep_methods(cohort, truth, features.blocks, plan, settings)
     files = deliver_final(findings, sweep, features, embedded, recipe, settings)
     watch.lap("statistics")
@@ -100,25 +104,6 @@ def run(data: Data = None, **options: Any) -> Result:
     )
     publish(files, folder)
     return Result(folder, findings)
-
-
-def _judge(cohort: Cohort, truth: Truth, sweep: Sweep, rivals: list[Rival], settings: Settings) -> Findings:
-    models = sweep.scored(settings.rule, settings.sensitivity) + score_rivals(rivals, truth, settings)
-    members = sweep.plan.blends[0].members
-    paper = [blend.name for blend in sweep.plan.blends if blend.name.startswith("ensemble-")]
-    findings = judge(cohort, truth, models, [FINAL, *paper, *(rival.name for rival in rivals)], settings)
-    at_edge = [
-        f"{value} of {name}"
-        for name in members
-        for number in sweep.numbers
-        for value in sweep.fits[name, number].at_edge
-    ]
-    findings.checks = [*data_checks(cohort, len(sweep.numbers)), tuning_check(at_edge, len(sweep.numbers))]
-    weights = np.mean([sweep.fits[FINAL, number].arrays["weights"] for number in sweep.numbers], axis=0)
-    findings.tables["members"] = pd.DataFrame({"member": members, "weight": weights})
-    if rivals:
-        findings.tables["matching"] = pd.DataFrame([rival.tally for rival in rivals])
-    return findings
 
 
 def _explain(

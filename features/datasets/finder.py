@@ -1,6 +1,7 @@
 """From the name in a table to the image file that it means."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -29,7 +30,7 @@ class Finder:
 
     def identity(self, name: str) -> str:
         """What a table's name and a file's name must share."""
-        return stem(name).rpartition("/")[2].casefold()
+        return unicodedata.normalize("NFKC", stem(name).rpartition("/")[2]).casefold()  # macOS splits accents off.
 
     @cached_property
     def _files(self) -> dict[str, list[str]]:

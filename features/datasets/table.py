@@ -79,6 +79,10 @@ def from_table(
     stacked["path"] = stacked["image"].map(find, na_action="ignore")
     facts = _facts(table, columns).loc[stacked.index].reset_index(drop=True)
     cohort = assemble(name, stacked.reset_index(drop=True), facts, columns.task, tasks, tuple(map(key, concepts)))
+    if columns.for_training and columns.label:
+        in_test_split = rows["lesion_id"][rows["test"]] if "test" in rows else []
+        unlabelled = cohort.lesions.index[cohort.lesions["label"].isna()].difference(in_test_split)
+        cohort = cohort.noting("labels", "blank or unknown, so the lesion is predicted and not trained on", unlabelled)
     return cohort.noting("rows", "it names no image", [f"row {row}" for row in lesion_ids.index[lesion_ids.isna()]])
 
 

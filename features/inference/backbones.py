@@ -37,6 +37,8 @@ class Backbone(torch.nn.Module):
 
 class TimmBackbone(Backbone):
     def forward(self, pixels: Tensor) -> tuple[list[Tensor], dict[str, Tensor]]:
+        if not hasattr(self.model, "forward_intermediates"):  # Some older families give only their own embedding.
+            return [], {"output": self.model(pixels)}
         if "class" in self.pools and hasattr(self.model, "cls_token"):
             outputs = self.model.forward_intermediates(
                 pixels, self.indices, return_prefix_tokens=True, norm=True, output_fmt="NLC", intermediates_only=True

@@ -6,11 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from features.encoders import Encoder
+from features.encoders import PATCH_POOLS, Encoder
 from features.inference.backbones import Backbone
 from features.inference.pooling import Grid
-
-PATCH_POOLS = ("centre", "lesion", "spread")
 
 
 class Network(torch.nn.Module):
@@ -31,7 +29,7 @@ class Network(torch.nn.Module):
         with torch.no_grad():
             layers, vectors = backbone(torch.zeros(1, 3, self.framing.size, self.framing.size))
         self.grids: Any = torch.nn.ModuleList(Grid(isqrt(tokens.shape[1])) for tokens in layers)
-        self.parts = [f"{pool}.{layer:02d}" for layer in backbone.layers for pool in self.pools]
+        self.parts = [f"{pool}.{layer:02d}" for layer in backbone.layers[: len(layers)] for pool in self.pools]
         self.parts += [] if per_patch else list(vectors)
         self.eval()
 

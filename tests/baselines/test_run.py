@@ -24,7 +24,8 @@ from tests.helpers import ROOT, clinic, picture
 WATCHED = """
 import sys
 def watch(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo") or (event == "subprocess.Popen" and "features.worker" in str(arguments[1])):
+    starts_torch = event == "subprocess.Popen" and "features.worker" in str(arguments[1])
+    if starts_torch or event in ("socket.connect", "socket.getaddrinfo"):
         raise RuntimeError(event)
 sys.addaudithook(watch)
 from baselines.cli import main
@@ -155,6 +156,16 @@ def test_exported_vectors_come_back_as_an_encoder_with_an_external_test_set(clin
     on_test = result.metrics.query("subgroup == 'test' and metric == 'auroc'").iloc[0]
     assert on_test["n"] == 14 and on_test["value"] > 0.9
     assert "mine-all" in result.predictions
+
+
+def test_an_earlier_runs_final_joins_a_sweep_under_another_name(clinic_run):
+    data, _, earlier = clinic_run
+    options = {"encoders": "none", "metadata": "age", "heads": "logistic", "folds": 2, "resamples": 100}
+    result = dermprobe.run(data, predictions=earlier.folder / "predictions" / "final.csv", **options)
+    np.testing.assert_allclose(
+        result.predictions["given-final"]["malignant"], earlier.predictions["final"]["malignant"], atol=1e-6
+    )
+    assert result.comparisons.set_index("model").loc["given-final", "high"] < 0
 
 
 def test_the_embedder_serves_a_pipeline_from_the_cache(clinic_run):

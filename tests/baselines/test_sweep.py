@@ -18,7 +18,7 @@ from baselines.models.logistic import LogisticHead
 from baselines.outcomes import Truth
 from baselines.splits import assign_folds
 from baselines.sweep.plan import plan_sweep
-from baselines.sweep.runner import run_sweep
+from baselines.sweep.runner import folds_of, run_sweep
 from features.blocks import Features, players
 from tests.helpers import planted
 
@@ -36,7 +36,7 @@ def sweep_of(features, truth, folder, heads=EVERY_HEAD, workers=1, main_only=Fal
     plan = plan_sweep(features.blocks, heads, 0)
     if main_only:
         plan = replace(plan, models={name: model for name, model in plan.models.items() if name in plan.explained})
-    return run_sweep(plan, features, truth, folder, workers)
+    return run_sweep(plan, features, truth, folds_of(truth), folder, workers)
 
 
 def answers(sweep, rows=slice(None), rule="macro-f1"):

@@ -37,8 +37,9 @@ def assert_clean(table):
         "Our study, second export,\n,,\n" + CLEAN,
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace(",", " ,\u00a0"),
-        CLEAN.replace("image,label", "IMAGE,Label").replace("7,NV,\n", "7,nv,n/a\n"),
+        CLEAN.replace("image,label", "IMAGE,Label").replace("7,NV,\n", "7,nv.,n/a\n"),
         CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("MEL", "MEL\0\u200b").replace("1.5", "１．５").replace("NV,\n", "ＮＶ,\n"),
         CLEAN.replace("NA,", "image,label,size\nNA,"),
     ],
 )
