@@ -16,6 +16,7 @@ from features.imported import imported_vectors, is_imported
 from features.jobs import Hardware, Target
 from features.store import Arrays, Shelf, Store
 from features.survey import refuse_heavy_loss, survey, without_unreadable
+from features.weights import locate
 
 SHIPPED, ESTIMATED, MONET, NONE = "shipped", "estimated", "monet", "none"
 
@@ -48,12 +49,15 @@ class Embedded:
     newly_embedded: int
 
 
-def automatic_concepts(cohort: Cohort, encoder_names: tuple[str, ...]) -> str:
+def automatic_concepts(cohort: Cohort, encoder_names: tuple[str, ...], weights: dict[str, str], store: Store) -> str:
     """The data set's own scores if training and test both have them, else estimates where the encoders allow."""
     scored = cohort.images[list(cohort.concepts)].notna().any(axis=1)
     if scored.groupby(cohort.images["lesion_id"].map(cohort.lesions["test"])).any().all() and cohort.concepts:
         return SHIPPED
-    return ESTIMATED if set(concepts.ESTIMATED_FROM) <= set(encoder_names) else NONE
+    if not set(concepts.ESTIMATED_FROM) <= set(encoder_names):
+        return NONE
+    local = [encoders.parse(name, weights) for name in concepts.ESTIMATED_FROM if name.partition("@")[0] in weights]
+    return ESTIMATED if concepts.estimates_suit([store.digest(locate(encoder)[0]) for encoder in local]) else NONE
 
 
 def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:

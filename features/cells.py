@@ -68,10 +68,15 @@ def one_spelling(column: pd.Series) -> pd.Series:
     return folded(column).map(spelling).astype("str")
 
 
+def whole_numbers(column: pd.Series) -> pd.Series:
+    """`1.0` as `1`: programs write whole numbers so when their column has a gap."""
+    return column.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
+
+
 def labels(table: Table, name: str) -> pd.Series:
-    """Class names in one spelling, with `1.0` as `1`; missing where blank."""
+    """Class names in one spelling; missing where blank."""
     column = table[name]
-    return one_spelling(column.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True).mask(blank(column)))
+    return one_spelling(whole_numbers(column).mask(blank(column)))
 
 
 def one_hot(table: Table, classes: list[str]) -> pd.Series:

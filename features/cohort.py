@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from features.cells import folded
 from features.errors import InputError, few
 
 UNNAMED_VIEW = "image"
@@ -104,13 +105,15 @@ class Cohort:
             ours, theirs = self.metadata[name], other.metadata[name].dropna()
             if len(theirs) and (ours.dtype == float) != (theirs.dtype == float):
                 raise InputError(f"Column '{name}' holds numbers in only one of the training and test data.")
+        known = dict(zip(folded(self.lesions["group"]), self.lesions["group"], strict=True))
+        groups = folded(other.lesions["group"]).map(known).fillna(other.lesions["group"]).astype("str")
         facts = other.metadata.reindex(columns=self.metadata.columns).astype(self.metadata.dtypes)
         images = pd.concat([self.images, other.images.reindex(columns=self.images.columns)])
         return replace(
             self.noting(
                 "columns", "absent from the test data", self.metadata.columns.difference(other.metadata.columns)
             ),
-            lesions=pd.concat([self.lesions, other.lesions.assign(label=labels, test=True)]).sort_index(),
+            lesions=pd.concat([self.lesions, other.lesions.assign(label=labels, group=groups, test=True)]).sort_index(),
             images=images.sort_values(["lesion_id", "view", "image"], ignore_index=True),
             metadata=pd.concat([self.metadata, facts]).sort_index(),
             subgroups=pd.concat([self.subgroups, other.subgroups.reindex(columns=self.subgroups.columns)]).sort_index(),

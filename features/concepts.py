@@ -96,6 +96,12 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
+def estimates_suit(weight_digests: list[str]) -> bool:
+    """The map means nothing for other weights than those that it was fitted to."""
+    with safetensors.safe_open(ESTIMATES, "numpy") as file:
+        return set(weight_digests) <= set(json.loads(file.metadata()["weights"]))
+
+
 def estimated_scores(vectors: Mapping[str, Arrays]) -> pd.DataFrame:
     """A linear map from the default encoders' vectors to the logits of MILK10k's shipped scores."""
     with safetensors.safe_open(ESTIMATES, "numpy") as file:

@@ -24,8 +24,8 @@ class Encoder:
     """`source` is a hub repository, a folder or a weights file. What is `None` comes from the source's own config.
 
     layers: the blocks (or stages) whose patch tokens are pooled, counted from 1.
-    pools: see `features.inference.pooling`; `class` is the last layer's class token, `output` the model's own embedding, and
-        `scene` each layer's class token beside its plain mean.
+    pools: see `features.inference.pooling`; `class` is the last layer's class token, `output` the model's own
+        embedding, and `scene` each layer's class token beside its plain mean.
     turns: how many of the picture's flips and rotations are averaged.
     """
 
@@ -66,16 +66,6 @@ ROWS = (
     replace(_clip("clip-b32", "ViT-B-32", "vit_base_patch32", (6, 8, 10)), pools=("lesion", "scene")),
     _clip("clip-b16", "ViT-B-16", "vit_base_patch16", (6, 8, 10)),
     _clip("clip-l14", "ViT-L-14", "vit_large_patch14", (12, 16, 20)),
-    Encoder(
-        "convnext-t",
-        "timm",
-        "timm/convnext_tiny.fb_in22k",
-        "convnext_tiny.fb_in22k",
-        (3, 4),
-        ("lesion",),
-        IMAGENET,
-        224,
-    ),
     Encoder(
         "monet",
         "open_clip",

@@ -52,6 +52,7 @@ def main(folder: Path, cache: Path) -> None:
     tensors = dict(zip(parts, pieces, strict=True)) | {"bias": ridge.intercept_ - scaler.mean_ @ slopes}
     notes = {
         "concepts": json.dumps(list(embedded.scores.columns)),
+        "weights": json.dumps([target.recipe["weights"][0] for target in embedded.targets.values()]),
         "about": "Estimates of MONET's concept scores (Kim et al. 2024), not the scores themselves.",
         "credit": f"Fitted to the images and scores of {CREDIT}",
         "licence": "CC BY-NC 4.0",

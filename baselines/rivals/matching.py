@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from baselines.config import Settings
-from baselines.rivals.formats import Answers, read_answers, require_two_classes
+from baselines.rivals.answers import Answers, Reading, one_score
+from baselines.rivals.formats import read_answers
 from features.cohort import SCORE, UNNAMED_VIEW, Cohort
 from features.datasets.finder import stem
 from features.datasets.midas import plain_name
@@ -48,9 +49,8 @@ def gather_rivals(
 
 
 def _from_column(cohort: Cohort, name: str) -> Answers:
-    require_two_classes(cohort, f"Column '{name}'")
-    scores = cohort.images[[SCORE + name]]
-    return Answers(name, "given predictions", cohort.images["image"], False, scores, {SCORE + name: cohort.classes[1]})
+    reading = Reading(one_score(SCORE + name, cohort, f"Column '{name}'"))
+    return Answers(name, cohort.images["image"], cohort.images[[SCORE + name]], reading)
 
 
 def line_up(answers: Answers, cohort: Cohort) -> Rival:
@@ -65,7 +65,7 @@ def line_up(answers: Answers, cohort: Cohort) -> Rival:
     usable = meant & answers.scores.notna().all(axis=1)
     if not (usable & owners["lesion_id"].map(cohort.lesions["label"]).notna()).any():
         raise InputError(
-            f"{answers.name} ({answers.about}) has no score for any labelled lesion in a view that it is meant for."
+            f"{answers.name} ({answers.reading.about}) has no score for a labelled lesion in a view that suits it."
         )
 
     def per_lesion(rows: pd.Series) -> pd.DataFrame:
@@ -75,8 +75,8 @@ def line_up(answers: Answers, cohort: Cohort) -> Rival:
     views = owners["view"][usable].dropna().unique()
     scores = _by_class(own, answers, cohort)
     top = np.nan_to_num(scores).argmax(axis=1)
-    if answers.rule == "top column":
-        top = pd.Index(cohort.classes).get_indexer(own.fillna(0).idxmax(axis=1).map(answers.class_of))
+    if answers.reading.rule == "top column":
+        top = pd.Index(cohort.classes).get_indexer(own.fillna(0).idxmax(axis=1).map(answers.reading.class_of))
     tally = {
         "model": answers.name,
         "rows": len(owners),
@@ -89,7 +89,7 @@ def line_up(answers: Answers, cohort: Cohort) -> Rival:
     by_view = {
         view: _by_class(per_lesion(usable & (owners["view"] == view)), answers, cohort) for view in sorted(views)
     }
-    return Rival(answers.name, answers.about, answers.rule, scores, top, by_view, tally)
+    return Rival(answers.name, answers.reading.about, answers.reading.rule, scores, top, by_view, tally)
 
 
 def _owners(answers: Answers, cohort: Cohort) -> pd.DataFrame:
@@ -112,17 +112,17 @@ def _owners(answers: Answers, cohort: Cohort) -> pd.DataFrame:
 
 def _meant_for(answers: Answers, owners: pd.DataFrame, cohort: Cohort) -> pd.Series:
     meant = pd.Series(True, owners.index)
-    if answers.views:
+    if answers.reading.views:
         unstated = owners["view"].isna() | (owners["view"] == UNNAMED_VIEW)
-        meant &= unstated | ((owners["view"] == "dermoscopic") == (answers.views == "dermoscopic"))
-    if answers.task in cohort.covered:
+        meant &= unstated | ((owners["view"] == "dermoscopic") == (answers.reading.views == "dermoscopic"))
+    if answers.reading.task in cohort.covered:
         diagnoses = owners["lesion_id"].map(cohort.lesions["diagnosis"]).astype("str").str.casefold()
-        meant &= diagnoses.isin(cohort.covered[answers.task]) | diagnoses.isna()
+        meant &= diagnoses.isin(cohort.covered[answers.reading.task]) | diagnoses.isna()
     return meant
 
 
 def _by_class(own: pd.DataFrame, answers: Answers, cohort: Cohort) -> np.ndarray:
-    belongs = np.array([answers.class_of[column] for column in own])[:, None] == np.array(cohort.classes)
+    belongs = np.array([answers.reading.class_of[column] for column in own])[:, None] == np.array(cohort.classes)
     scores = own.to_numpy() @ belongs
     if len(cohort.classes) == 2:
         positive = scores[:, 1] if own.shape[1] == 1 else scores[:, 1] / np.maximum(scores.sum(axis=1), 1e-12)

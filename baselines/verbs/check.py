@@ -31,7 +31,6 @@ COSTS = {
     "clip-b32": 0.6,
     "clip-b16": 2.3,
     "clip-l14": 10,
-    "convnext-t": 1,
     "monet": 12,
 }
 UNKNOWN_COST = 3.5

@@ -12,6 +12,7 @@ from features.datasets.request import Request
 from features.errors import InputError, few, unknown
 from features.jobs import Hardware
 from features.progress import console
+from features.store import Store
 
 Data = str | Path | None
 
@@ -37,7 +38,9 @@ def recipe_for(cohort: Cohort, settings: Settings) -> Recipe:
     names = settings.encoder_names
     if len(set(map(source_name, names))) < len(names):
         raise InputError(f"Two of the encoders {few(names)} would have the same name in the results. Rename a file.")
-    source = automatic_concepts(cohort, names) if settings.concepts == "auto" else settings.concepts
+    source: str = settings.concepts
+    if source == "auto":
+        source = automatic_concepts(cohort, names, settings.weights, Store(settings.cache))
     if source != MONET and "vocabulary" in settings.model_fields_set:
         raise InputError("--vocabulary needs --concepts monet: only MONET can score new concepts.")
     vocabulary = {

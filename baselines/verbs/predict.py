@@ -84,8 +84,8 @@ def _require_new_table(out: Path | None, data: Data) -> None:
 def _load(data: Data, card: Card, settings: Settings) -> Cohort:
     """A table is read with the columns that training named, where it has them."""
     facts = tuple(block.name for block in card.blocks if block.kind == METADATA)
-    hints = Request(**card.columns, metadata=facts or None)  # type: ignore[arg-type]
-    request = replace(request_of(settings), purpose="prediction", split="none", hints=hints)
+    hints = Request(**card.columns)  # type: ignore[arg-type]
+    request = replace(request_of(settings), purpose="prediction", metadata=facts, hints=hints)
     cohort = datasets.load(data, request, settings.cache)
     views = sorted({block.view for block in card.blocks if block.view})
     return cohort.seen_as(views) if views else cohort

@@ -38,7 +38,6 @@ def complete(table: Table, request: Request) -> Request:
         image=tuple(filter(table.find, hints.image or ())) or None,
         lesion=hints.lesion if hints.lesion and all(map(table.find, hints.lesion)) else None,
         view=hints.view and table.find(hints.view),
-        metadata=hints.metadata,
     )
     request = request.over(hinted)
     columns = request.over(

@@ -16,6 +16,7 @@ from features.tables import Table, read_table
 
 CREDIT = "MILK10k, by the MILK study team (doi:10.34970/648456), under CC BY-NC 4.0."
 CLASSES = ("AKIEC", "BCC", "BEN_OTH", "BKL", "DF", "INF", "MAL_OTH", "MEL", "NV", "SCCKA", "VASC")
+MALIGNANT = ("BCC", "MAL_OTH", "MEL", "SCCKA")
 CONCEPTS = (
     "MONET_ulceration_crust",
     "MONET_hair",
@@ -39,7 +40,7 @@ TEST = "milk10k_test_metadata"
 DRAWN_MARK = "SYNTHETIC.txt"
 
 IN_SITU = "carcinoma in situ"
-TASKS = tasks.usual(CLASSES, ["BCC", "MAL_OTH", "MEL", "SCCKA", IN_SITU], "MEL")
+TASKS = tasks.usual(CLASSES, [*MALIGNANT, IN_SITU], "MEL")
 SEVEN = ("akiec", "bcc", "bkl", "df", "mel", "nv", "vasc")
 TASKS["7-class"] = tasks.Task(SEVEN, {name.upper(): name for name in SEVEN} | {"SCCKA": "akiec"})
 

@@ -28,6 +28,12 @@ class Request:
     def for_training(self) -> bool:
         return self.purpose == "training"
 
+    @property
+    def has_column_per_view(self) -> bool:
+        """Also where a table has only one of the image columns that a saved run had."""
+        ours, trained = self.image or (), (self.hints and self.hints.image) or ()
+        return len(ours) > 1 or (len(trained) > 1 and set(ours) <= set(trained))
+
     def over(self, defaults: "Request") -> "Request":
         """A layout's defaults, overridden by whatever the user named."""
         named = {item.name: getattr(self, item.name) for item in fields(self)}

@@ -44,23 +44,17 @@ def from_table(
     only_view: str = UNNAMED_VIEW,
 ) -> Cohort:
     """`columns` is complete: what it leaves as `None` the table does not have."""
-    if (
-        not columns.for_training
-        and columns.label
-        and (columns.purpose == "prediction" or not table.find(columns.label))
-    ):
+    if columns.purpose == "prediction":
+        columns = replace(columns, label=None, group=None, split=None)
+    elif columns.purpose == "test" and not table.find(columns.label or ""):
         columns = replace(columns, label=None)
-    wide = len(columns.image or ()) > 1 or (
-        columns.hints is not None
-        and len(columns.hints.image or ()) > 1
-        and set(columns.image or ()) <= set(columns.hints.image or ())
-    )
+    wide = columns.has_column_per_view
     names = pd.DataFrame({column: table[column].mask(table[column] == "") for column in columns.image or ()})
     if wide:  # With a column for each view, people write "n/a" for a picture never taken.
         names = names.apply(lambda column: column.mask(cells.blank(column)))
     lesion_ids = _lesion_ids(table, columns, names)
     rows = pd.DataFrame({"lesion_id": lesion_ids, "diagnosis": _diagnoses(table, columns.label, tasks)})
-    if columns.group not in (None, NONE) and (columns.purpose != "prediction"):
+    if columns.group not in (None, NONE):
         rows["group"] = _patients(table, str(columns.group))
     if columns.split not in (None, NONE):
         rows["test"], rows["fold"] = _split(table, str(columns.split))
@@ -100,7 +94,7 @@ def _lesion_ids(table: Table, columns: Request, names: pd.DataFrame) -> pd.Serie
 
 def _patients(table: Table, column: str) -> pd.Series:
     """`NA` may be someone's initials. If it means "unknown", one group for all of them is still safe."""
-    return cells.one_spelling(table[column].mask(table[column] == ""))
+    return cells.one_spelling(cells.whole_numbers(table[column]).mask(table[column] == ""))
 
 
 def _diagnoses(table: Table, column: str | None, tasks: Mapping[str, Task] | None) -> pd.Series:

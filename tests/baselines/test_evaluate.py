@@ -43,7 +43,7 @@ def write_adae(table):
 
 
 def write_modelderm(table):
-    lines = []
+    lines = [table["midas_file_name"][0]]
     for name in table["midas_file_name"][3:]:  # It finds nothing in the first lesion's images.
         lines += [f"{name},0,1,1,9,9,0.3,Basal cell carcinoma", f"{name},0,1,1,9,9,0.5,Actinic keratosis"]
         lines += [f"{name},0,1,1,9,9,0.2,Melanocytic nevus", f"{name},1,2,2,5,5,0.1,Malignant melanoma"]
@@ -155,6 +155,7 @@ def test_an_isic_submission_is_cut_at_a_half(table):
         ("image,risk\nx,0.5", "malignant", "No row of own matches"),
         ("image,risk\ns-prd-1000,55", "malignant", "row 2, column 'risk': '55' is not a score"),
         ("image,risk\ns-prd-1000,0.5", "7-class", "Choose a yes/no --task"),
+        ("image,benign\ns-prd-1000,0.5", "malignant", "Name the columns after the classes"),
         ("image,a,b\ns-prd-1000,0.5,0.5", "malignant", "pass --mapping"),
     ],
 )

@@ -136,8 +136,11 @@ def test_a_truncated_image_is_named_and_the_others_keep_their_vectors(clinic_run
     whole, damaged = dermprobe.embed(data, **options), dermprobe.embed(copy, **options)
     assert "shot005c.jpg" in capsys.readouterr().err
     pd.testing.assert_frame_equal(damaged.dropna(), whole.drop("shot005c.jpg"))
-    assert dermprobe.check(copy, **options)["exclusions"].to_numpy().tolist() == [
-        ["images", "it is damaged", 1, "shot005c.jpg"]
+    assert dermprobe.check(copy, **options)["exclusions"].iloc[-1].tolist() == [
+        "images",
+        "it is damaged",
+        1,
+        "shot005c.jpg",
     ]
 
 

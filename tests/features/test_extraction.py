@@ -61,6 +61,28 @@ def test_files_become_the_vectors_that_timm_gives_and_only_new_bytes_are_embedde
     assert extract(paths, [encoder], store, Hardware("cpu")).embedded == 1
 
 
+def test_extraction_opens_no_connection(tmp_path, tiny_encoder, monkeypatch):
+    watcher = f"""
+import sys
+def note(event, arguments):
+    connects = event == "socket.connect" and arguments[0].family.name != "AF_UNIX"
+    if connects or event in ("socket.getaddrinfo", "socket.gethostbyname"):
+        open({str(tmp_path / "log")!r}, "a").write(event)
+        raise OSError(event)
+sys.addaudithook(note)
+open({str(tmp_path / "log")!r}, "a").close()
+"""
+    (tmp_path / "sitecustomize.py").write_text(watcher)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.delenv("CI", raising=False)  # OpenVINO's telemetry is off in CI anyway.
+    picture(0).save("one.jpg")
+    store = Store(tmp_path / "cache")
+    assert (
+        extract({store.digest("one.jpg"): "one.jpg"}, [encoders.parse(tiny_encoder)], store, Hardware()).embedded == 1
+    )
+    assert (tmp_path / "log").read_text() == ""
+
+
 def test_the_cache_key_follows_the_weights_bytes_and_every_setting(tmp_path, tiny_encoder):
     def shelf(name):
         return extract({}, [encoders.parse(name)], Store(tmp_path / "cache"), Hardware()).targets[0].shelf

@@ -141,9 +141,11 @@ def test_the_estimates_credit_their_data():
 
 def test_shipped_scores_are_not_used_when_the_test_set_lacks_them(tmp_path):
     training = datasets.load(None, Request(), tmp_path)
-    default = concepts.ESTIMATED_FROM
-    assert build.automatic_concepts(training, default) == "shipped"
+    default, store = concepts.ESTIMATED_FROM, Store(tmp_path)
+    assert build.automatic_concepts(training, default, {}, store) == "shipped"
     in_test = training.images["lesion_id"].map(training.lesions["test"])
     training.images.loc[in_test, list(training.concepts)] = pd.NA
-    assert build.automatic_concepts(training, default) == "estimated"
-    assert build.automatic_concepts(training, ("clip-b32",)) == "none"
+    assert build.automatic_concepts(training, default, {}, store) == "estimated"
+    assert build.automatic_concepts(training, ("clip-b32",), {}, store) == "none"
+    (tmp_path / "other.pt").write_text("other weights")
+    assert build.automatic_concepts(training, default, {"dinov2-s": "other.pt"}, store) == "none"

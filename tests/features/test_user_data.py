@@ -137,6 +137,12 @@ def test_a_test_lesion_whose_patient_is_in_training_is_not_scored(table, load, t
     assert list(reasons(cohort).values()) == [("LES009",)]
 
 
+def test_a_patient_is_recognised_in_an_external_set_however_it_is_typed(table, load, tmp_path):
+    training = load(table.iloc[:18].replace({"PAT000": "12"}))
+    external = load(table.iloc[18:].replace({"PAT004": "pat004", "PAT005": "12.0"}), purpose="test")
+    assert not survey(training.with_test(external), Store(tmp_path / "cache"), True).lesions["test"].any()
+
+
 def test_a_few_missing_images_are_named_and_many_stop_the_run(table, load, tmp_path):
     (tmp_path / "photos" / "shot001c.jpg").unlink()
     cohort = survey(load(table), Store(tmp_path / "cache"), True)
