@@ -19,7 +19,7 @@ ALL_HEADS = ("kernel", "logistic", "lightgbm", "xgboost")
 PRESETS = {
     "quick": Preset(("clip-b32",), ("kernel", "logistic")),
     "default": Preset(("dinov2-s@crop55", "clip-b32"), ALL_HEADS),
-    "best": Preset(("dinov2-s", "clip-b32", "dinov2-s@crop55", "clip-b32@crop55"), ALL_HEADS),
+    "best": Preset(("dinov2-s@crop55", "clip-b32", "dinov2-b@crop75", "dinov2-b@crop55@turns2"), ALL_HEADS),
 }
 
 
