@@ -3,7 +3,7 @@
     python benchmarks/sweep.py DATA --cache DIR [--patience 6]
 
 The usual script is stopped once it has run `patience` times as long, and the ratio is then a lower bound. It gets only
-the last pooled layer of each encoder, as it would get class tokens, which makes its input a fifth as wide as ours.
+the last pooled layer of each encoder, as it would get class tokens, which makes its input a ninth as wide as ours.
 """
 
 import argparse

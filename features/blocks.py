@@ -133,7 +133,6 @@ def embedding_blocks(cohort: Cohort, encoder: str, parts: Arrays) -> list[Filled
         )
         for view in cohort.views
         for part, weight in weights.items()
-        if weight
     ]
 
 

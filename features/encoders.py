@@ -13,9 +13,8 @@ IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 OPENAI = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 # Part of every cache key: raise it when a change in `features.inference` alters any vector.
 VERSION = 1
-# A part's share of its encoder's weight in fusion, relative to the others. `scene` does not help a diagnosis; it is
-# kept because concepts such as hair and pen marks lie all over the picture.
-POOL_WEIGHTS = {"lesion": 1.0, "centre": 1.0, "spread": 0.5, "class": 0.5, "output": 1.0, "scene": 0.0}
+# A part's share of its encoder's weight in fusion, relative to the others.
+POOL_WEIGHTS = {"lesion": 1.0, "centre": 1.0, "spread": 0.5, "class": 0.5, "output": 1.0, "scene": 0.5}
 PATCH_POOLS = ("centre", "lesion", "spread")
 
 
