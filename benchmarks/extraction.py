@@ -1,6 +1,6 @@
 """Times extraction from JPEG files beside the usual script: same encoders, same images, start-up included.
 
-python benchmarks/extraction.py FOLDER_OF_JPEGS [--count 1500] [--device cuda] [--megapixels 12] [--random-weights]
+python benchmarks/extraction.py FOLDER_OF_JPEGS [--count 1200] [--device cuda] [--megapixels 12] [--random-weights]
 """
 
 import argparse
@@ -101,7 +101,7 @@ def main(source: Path, count: int, device: str, megapixels: int, random_weights:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("source", type=Path)
-    parser.add_argument("--count", type=int, default=1500)
+    parser.add_argument("--count", type=int, default=1200)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--megapixels", type=int, default=0, help="enlarge the pictures to this size")
     parser.add_argument("--random-weights", action="store_true", help="for a machine that cannot reach the hub")

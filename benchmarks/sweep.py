@@ -1,6 +1,6 @@
 """Times the default run, from cached vectors and no cached fits, beside the usual script.
 
-    python benchmarks/sweep.py DATA --cache DIR [--patience 6]
+    python benchmarks/sweep.py DATA --cache DIR [--patience 5.1]
 
 The usual script is stopped once it has run `patience` times as long, and the ratio is then a lower bound. It gets only
 the last pooled layer of each encoder, as it would get class tokens, which makes its input a ninth as wide as ours.
@@ -64,5 +64,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("--cache", type=Path, default=Path("cache"))
-    parser.add_argument("--patience", type=float, default=6)
+    parser.add_argument("--patience", type=float, default=5.1)
     main(**vars(parser.parse_args()))

@@ -14,6 +14,13 @@ from features.store import Arrays
 
 EMBEDDING, CONCEPT, METADATA = "embedding", "concept", "metadata"
 MAX_LEVELS = 100
+# MILK10k names a concept by all of its terms, which is too long for a figure.
+SHORT_NAMES = {
+    "ulceration_crust": "ulceration or crust",
+    "vasculature_vessels": "vessels",
+    "gel_water_drop_fluid_dermoscopy_liquid": "gel or fluid",
+    "skin_markings_pen_ink_purple_pen": "skin markings",
+}
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,7 @@ class Block:
         if self.kind == EMBEDDING:
             return f"{view} picture".strip()
         details = ", ".join(filter(None, (view, "estimate" if self.source == "estimated" else "")))
-        return self.name.replace("_", " ") + (f" ({details})" if details else "")
+        return SHORT_NAMES.get(self.name, self.name.replace("_", " ")) + (f" ({details})" if details else "")
 
 
 Filled = tuple[Block, np.ndarray]

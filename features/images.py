@@ -10,6 +10,7 @@ import pillow_heif
 from PIL import Image, ImageCms, ImageOps
 
 pillow_heif.register_heif_opener()
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here.
 
 SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif"})
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "HEIF")
@@ -38,8 +39,7 @@ def decode(content: bytes) -> Image.Image:
     """An upright 8-bit sRGB picture."""
     too_large = UnreadableImage(f"it has over {MAX_PIXELS // 10**6} megapixels")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(content), formats=FORMATS)
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise too_large
         image.draft(None, (DECODED_SIDE, DECODED_SIDE))

@@ -55,7 +55,7 @@ def _forest(ranked: pd.DataFrame, metric: str) -> Figure:
 def _confusion(counts: pd.DataFrame, by_row: bool) -> Figure:
     figure, axes = canvas()
     shares = counts.div(counts.sum(axis=1).clip(lower=1), axis=0)
-    texts = shares.map("{:.0%}".format) if by_row else counts.map(str)
+    texts = shares.map("{:.0%}".format).replace("0%", "<1%") if by_row else counts.map(str)
     heatmap(axes, shares, texts.where(counts > 0, ""))
     axes.set(xlabel="Called", ylabel="True class")
     return figure

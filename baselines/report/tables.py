@@ -102,7 +102,7 @@ def parts_table(findings: Findings) -> pd.DataFrame:
         for place, (model, inputs, value, loss) in enumerate(findings.parts.to_numpy())
     ]
     return pd.DataFrame(
-        rows if rows[1:] else [], columns=["Inputs", "Model", metric_name(headline(findings.truth)), "Loss"]
+        rows if rows[1:] else [], columns=["Inputs", "Model", metric_name(headline(findings.truth)), "Drop"]
     )
 
 

@@ -10,7 +10,7 @@ from scipy.stats.contingency import expected_freq
 from features.cohort import Cohort
 from features.errors import few
 
-# Cramér's V with the label. On MILK10k and HAM10000 no honest column passes 0.4.
+# Cramér's V with the label.
 TELLING_VALUE, TELLING_BLANK = 0.8, 0.4
 FEWEST_IN_CLASS = 20
 UNLIKE_SHARE = 0.1
@@ -47,7 +47,7 @@ def data_checks(cohort: Cohort, folds: int) -> list[Check]:
             not disputed,
             f"{disputed} images appear under more than one label. They share a fold, but one label of each is wrong."
             if disputed
-            else f"None. {copies} images appear under more than one lesion; such lesions share a fold.",
+            else "None." + (f" {copies} images belong to several lesions, which share a fold." if copies else ""),
         ),
         _check(
             "A column that all but gives the label",
