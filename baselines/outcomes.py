@@ -110,10 +110,12 @@ class Rule:
     screening: float
 
     @classmethod
-    def learn(cls, probabilities: np.ndarray, labels: np.ndarray, aim: str, sensitivity: float) -> "Rule":
+    def learn(
+        cls, probabilities: np.ndarray, labels: np.ndarray, aim: str, sensitivity: float, calibrated: bool = True
+    ) -> "Rule":
         positive = labels == 1
         screening = threshold_at_sensitivity(probabilities[:, 1], positive, sensitivity) if positive.any() else np.inf
-        return cls(learn_thresholds(probabilities, labels, aim, sensitivity), screening)
+        return cls(learn_thresholds(probabilities, labels, aim, sensitivity, calibrated), screening)
 
 
 def decide(name: str, about: str, probabilities: np.ndarray, folds: np.ndarray, rules: list[Rule]) -> Scored:

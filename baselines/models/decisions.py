@@ -6,15 +6,21 @@ LOWEST_F1_THRESHOLD = 0.05
 MARGIN = 1e-6
 
 
-def learn_thresholds(probabilities: np.ndarray, labels: np.ndarray, rule: str, sensitivity: float) -> np.ndarray:
+def learn_thresholds(
+    probabilities: np.ndarray, labels: np.ndarray, rule: str, sensitivity: float, calibrated: bool = True
+) -> np.ndarray:
     """A class is called when its probability reaches its threshold. One that the rows lack is never called.
-    With two classes, the threshold is the positive one's, and the other is called whenever it is not."""
+    With two classes, the threshold is the positive one's, and the other is called whenever it is not.
+
+    Scores that are not `calibrated`, as another model's may not be, get a plain search."""
     classes = probabilities.shape[1]
     thresholds = np.full(classes, np.inf)
     for label in np.unique(labels):
         scores, truth = probabilities[:, label], labels == label
         if rule == "sensitivity":
             thresholds[label] = threshold_at_sensitivity(scores, truth, sensitivity)
+        elif not calibrated:
+            thresholds[label] = _searched(scores, truth, rule, classes)
         elif rule == "balanced-accuracy":
             thresholds[label] = truth.mean()
         else:
@@ -33,6 +39,18 @@ def _cuts(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray
     order = np.argsort(-scores)
     last_of_tie = np.append(np.diff(scores[order]) != 0, True)
     return truth[order].cumsum()[last_of_tie], np.flatnonzero(last_of_tie) + 1
+
+
+def _searched(scores: np.ndarray, truth: np.ndarray, rule: str, classes: int) -> float:
+    found, called = _cuts(scores, truth)
+    positives, negatives = truth.sum(), max((~truth).sum(), 1)
+    if rule == "balanced-accuracy":
+        merit = found / positives - (called - found) / negatives
+    else:
+        merit = found / (called + positives)
+        if classes == 2:
+            merit += (negatives - called + found) / (len(truth) - called + negatives)
+    return float(np.unique(scores)[::-1][merit.argmax()])
 
 
 def _f1(scores: np.ndarray, truth: np.ndarray) -> float:

@@ -38,17 +38,8 @@ def data_checks(cohort: Cohort, folds: int) -> list[Check]:
     telling += [
         f"a blank {name}" for name, column in blanks.items() if _association(column, lesions["label"]) > TELLING_BLANK
     ]
-    images = cohort.images.assign(label=cohort.images["lesion_id"].map(cohort.lesions["label"]))
-    shared = images.groupby("digest" if "digest" in images else "image")[["label", "lesion_id"]].nunique()
-    disputed, copies = (shared > 1).sum()
     return [
-        Check(
-            "Identical images under two labels",
-            not disputed,
-            f"{disputed} images appear under more than one label. They share a fold, but one label of each is wrong."
-            if disputed
-            else "None." + (f" {copies} images belong to several lesions, which share a fold." if copies else ""),
-        ),
+        *_identical_images(cohort),
         _check(
             "A column that all but gives the label",
             telling,
@@ -69,6 +60,18 @@ def data_checks(cohort: Cohort, folds: int) -> list[Check]:
             else "The data has no patient id, so a patient with several lesions may be in several folds.",
         ),
     ]
+
+
+def _identical_images(cohort: Cohort) -> list[Check]:
+    """No check, where no image was read."""
+    if "digest" not in cohort.images or cohort.images["digest"].isna().all():
+        return []
+    images = cohort.images.assign(label=cohort.images["lesion_id"].map(cohort.lesions["label"]))
+    disputed, copies = (images.groupby("digest")[["label", "lesion_id"]].nunique() > 1).sum()
+    message = "None." + (f" {copies} images belong to several lesions, which share a fold." if copies else "")
+    if disputed:
+        message = f"{disputed} images appear under more than one label. They share a fold, but a label is wrong."
+    return [Check("Identical images under two labels", not disputed, message)]
 
 
 def _association(column: pd.Series, labels: pd.Series) -> float:

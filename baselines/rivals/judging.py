@@ -50,7 +50,7 @@ def _decided(name: str, about: str, scores: np.ndarray, rival: Rival, truth: Tru
         about,
         scores,
         truth.folds,
-        [Rule.learn(scores[rows], truth.labels[rows], aim, settings.sensitivity) for rows in trained],
+        [Rule.learn(scores[rows], truth.labels[rows], aim, settings.sensitivity, calibrated=False) for rows in trained],
     )
     decisions, how = model.decisions, "threshold by cross-validation"
     if rule in ("top", "top column"):
@@ -97,9 +97,6 @@ def _blended(blend: Blend, scores: np.ndarray, truth: Truth, settings: Settings)
         train = train[answered[train]]
         fitted = clone(blend.ensemble).fit(logits[train], truth.labels[train], truth.groups[train])
         probabilities[rest] = softmax(fitted.logits(logits[rest]), axis=1).round(10)  # Rounding keeps ties tied.
-        rules.append(
-            Rule.learn(
-                softmax(fitted.held_out_, axis=1).round(10), truth.labels[train], settings.rule, settings.sensitivity
-            )
-        )
+        inner, calibrated = softmax(fitted.held_out_, axis=1).round(10), isinstance(fitted, Stack)
+        rules.append(Rule.learn(inner, truth.labels[train], settings.rule, settings.sensitivity, calibrated))
     return decide(blend.name, blend.about, np.where(answered[:, None], probabilities, np.nan), truth.folds, rules)

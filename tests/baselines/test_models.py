@@ -150,6 +150,18 @@ def test_each_rule_is_as_good_as_a_search_for_its_own_aim(classes):
     assert 0.9 <= recall_score(truth[:, -1], decisions("sensitivity")[:, -1] > 0.5) < 0.902
 
 
+@given(st.integers(0, 1000), st.sampled_from([2, 3]), st.sampled_from(["macro-f1", "balanced-accuracy"]))
+def test_uncalibrated_scores_get_the_best_threshold_that_there_is(seed, classes, rule):
+    random = np.random.default_rng(seed)
+    labels = np.arange(24) % classes
+    scores = (0.8 + 0.05 * np.eye(classes)[labels] + random.uniform(0, 0.1, (24, classes))).round(2)
+    measure = recall_score if rule == "balanced-accuracy" else f1_score
+    average = "binary" if (classes, rule) == (3, "macro-f1") else "macro"
+    merits = {cut: measure(labels == 1, scores[:, 1] >= cut, average=average) for cut in np.unique(scores[:, 1])}
+    chosen = learn_thresholds(scores, labels, rule, 0.9, calibrated=False)[1]
+    assert merits[chosen] == pytest.approx(max(merits.values()))
+
+
 @given(st.floats(0, 1), st.floats(0, 1) | st.just(np.inf))
 def test_a_written_score_is_on_the_side_of_its_threshold_and_never_a_half(probability, threshold):
     score = float(f"{shifted(np.array([[probability] * 3]), np.array([threshold] * 3))[0, 0]:.8f}")
