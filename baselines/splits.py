@@ -28,3 +28,8 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
 def splits_of(folds: np.ndarray) -> list[Split]:
     """The training rows and the held-out rows of each fold."""
     return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+
+
+def in_row_order(splits: list[Split], by_split: list[np.ndarray]) -> np.ndarray:
+    """Joins each split's results for its held-out rows."""
+    return np.concatenate(by_split)[np.argsort(np.concatenate([held_out for _, held_out in splits]))]

@@ -15,7 +15,7 @@ from features.extract import embed_prompts, extract
 from features.imported import imported_vectors, is_imported
 from features.jobs import Hardware, Target
 from features.store import Arrays, Shelf, Store
-from features.survey import refuse_heavy_loss, survey, without_unreadable
+from features.survey import paths_by_digest, refuse_heavy_loss, survey, without_unreadable
 from features.weights import locate
 
 SHIPPED, ESTIMATED, MONET, NONE = "shipped", "estimated", "monet", "none"
@@ -70,8 +70,7 @@ def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
         vectors[name] = {"output": imported_vectors(Path(name), cohort.images["image"])}
         lacking = np.isnan(vectors[name]["output"][:, 0])
         cohort = cohort.noting("vectors", f"not in {Path(name).name}", cohort.images["image"][lacking])
-    present = cohort.images.dropna(subset="digest")
-    paths = dict(zip(present["digest"], present["path"], strict=True))
+    paths = paths_by_digest(cohort)
     extraction = extract(paths, list(networks.values()), store, recipe.hardware)
     cohort = without_unreadable(cohort, extraction.unreadable)
     if networks:

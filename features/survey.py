@@ -36,6 +36,12 @@ def survey(cohort: Cohort, store: Store, needs_images: bool) -> Cohort:
     return _lose(cohort, images["path"].map(faults).astype("str").mask(images["path"].isna(), NOT_FOUND))
 
 
+def paths_by_digest(cohort: Cohort) -> dict[str, str]:
+    """One file for each distinct image that the survey found."""
+    present = cohort.images.dropna(subset="digest")
+    return dict(zip(present["digest"], present["path"], strict=True))
+
+
 def without_unreadable(cohort: Cohort, reasons: Mapping[str, str]) -> Cohort:
     return _lose(cohort, cohort.images["digest"].map(reasons).astype("str"))
 

@@ -6,11 +6,11 @@ from scipy.stats import binom, mannwhitneyu
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from baselines.models.components import axes_by_player
+from baselines.models.components import axes_by_player, project
 from baselines.models.fusion import BlockScaler
 from baselines.outcomes import Scored, Truth
 from baselines.stats.comparisons import holm
-from features.blocks import CONCEPT, EMBEDDING, Features, players
+from features.blocks import CONCEPT, EMBEDDING, Features
 
 LEVEL = 0.05
 FEWEST = 5
@@ -69,12 +69,8 @@ def picture_space(features: Features, rows: np.ndarray, seed: int) -> np.ndarray
     sample = features.take(blocks, rows[:: -(-len(rows) // SAMPLE_ROWS)])
     scaler = BlockScaler(blocks).fit(sample)
     axes = axes_by_player(scaler.transform(sample), blocks, COMPONENTS, seed)
-
-    def project(batch: np.ndarray) -> np.ndarray:
-        scaled = scaler.transform(features.take(blocks, batch))
-        return np.hstack([scaled[:, span] @ own for span, own in zip(players(blocks).values(), axes, strict=True)])
-
-    return np.vstack([project(batch) for batch in np.array_split(rows, -(-len(rows) // SAMPLE_ROWS))])
+    batches = np.array_split(rows, -(-len(rows) // SAMPLE_ROWS))
+    return np.vstack([project(scaler.transform(features.take(blocks, batch)), blocks, axes) for batch in batches])
 
 
 def model_audit(features: Features, space: np.ndarray, truth: Truth, model: Scored, seed: int) -> pd.DataFrame:

@@ -21,3 +21,8 @@ def axes_by_player(scaled: np.ndarray, blocks: Sequence[Block], count: int, seed
         else:
             axes.append(np.eye(columns.shape[1], dtype=scaled.dtype))
     return axes
+
+
+def project(scaled: np.ndarray, blocks: Sequence[Block], axes: Sequence[np.ndarray]) -> np.ndarray:
+    """Each player's columns times its own matrix, side by side."""
+    return np.hstack([scaled[:, span] @ own for span, own in zip(players(blocks).values(), axes, strict=True)])

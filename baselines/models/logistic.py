@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from baselines.models.calibration import Affine
-from baselines.models.components import axes_by_player
+from baselines.models.components import axes_by_player, project
 from baselines.models.head import Head, Training
 from baselines.models.tuning import centred, climb, cross_predict, log_loss, log_prior
 
@@ -36,9 +36,9 @@ class LogisticHead(Head):
         return {}
 
     def _fit(self, training: Training) -> np.ndarray:
-        labels, classes, spans = training.labels, len(self.classes_), self._players()
+        labels, classes = training.labels, len(self.classes_)
         axes = axes_by_player(training.scaled, self._blocks(), COMPONENTS, self.random_state)
-        inputs = np.hstack([training.scaled[:, span] @ own for span, own in zip(spans, axes, strict=True)])
+        inputs = project(training.scaled, self._blocks(), axes)
 
         def fit(rows: np.ndarray | slice, strength: float) -> Affine:
             return fit_logistic(inputs[rows], labels[rows], classes, C=strength, **self._options())

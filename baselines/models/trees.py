@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import ridge_regression
 
-from baselines.models.components import axes_by_player
+from baselines.models.components import axes_by_player, project
 from baselines.models.head import Head, Training
 from baselines.models.tuning import centred, climb, cross_predict, inner_splits, log_loss, log_prior
 from baselines.splits import Split
@@ -65,9 +65,7 @@ class TreeHead(Head):
         return np.hstack(inputs, dtype=np.float32)
 
     def _inputs(self, scaled: np.ndarray) -> np.ndarray:
-        return np.hstack(
-            [scaled[:, span] @ own for span, own in zip(self._players(), self.maps_, strict=True)], dtype=np.float32
-        )
+        return project(scaled, self._blocks(), self.maps_).astype(np.float32)
 
     def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
         return centred(self._margins(self._load(self.booster_), self._inputs(scaled)))

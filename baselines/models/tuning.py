@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import log_softmax
 
-from baselines.splits import Split, assign_folds, splits_of
+from baselines.splits import Split, assign_folds, in_row_order, splits_of
 
 Result = TypeVar("Result")
 
@@ -43,8 +43,7 @@ def inner_splits(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
 
 def cross_predict(splits: list[Split], predict: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
     """Each row's result from `predict(training rows, held-out rows)`, in row order."""
-    results = np.concatenate([predict(train, held_out) for train, held_out in splits])
-    return results[np.argsort(np.concatenate([held_out for _, held_out in splits]))]
+    return in_row_order(splits, [predict(train, held_out) for train, held_out in splits])
 
 
 def log_loss(logits: np.ndarray, labels: np.ndarray) -> float:

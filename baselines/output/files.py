@@ -1,11 +1,9 @@
 """The files that `run` and `evaluate` both write, as bytes by name."""
 
-import hashlib
 import json
 import platform
 from importlib.metadata import PackageNotFoundError, version
 
-import numpy as np
 import pandas as pd
 
 from baselines.config import Settings
@@ -16,6 +14,7 @@ from baselines.report.page import report_page
 from baselines.report.tables import paper_tables
 from baselines.results import description
 from baselines.results.findings import Findings
+from features.store import sha256
 
 FORMAT = 1
 PACKAGES = (
@@ -86,13 +85,11 @@ def manifest(verb: str, data: object, findings: Findings, settings: Settings, **
         "task": cohort.task,
         "seed": settings.seed,
         "settings": settings.model_dump(),
-        "data_sha256": hashlib.sha256(tables.encode()).hexdigest(),
+        "data_sha256": sha256(tables.encode()),
         "versions": {"python": platform.python_version()} | {package: _version(package) for package in PACKAGES},
         **more,
     }
-    return json.dumps(
-        record, indent=1, default=lambda value: value.tolist() if isinstance(value, np.ndarray) else str(value)
-    ).encode()
+    return json.dumps(record, indent=1, default=str).encode()
 
 
 def _version(package: str) -> str | None:

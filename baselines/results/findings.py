@@ -15,6 +15,7 @@ from baselines.results.clinicians import clinicians
 from baselines.results.curves import Curves, curves_of
 from baselines.results.tables import measure
 from baselines.stats.bootstrap import resample_counts
+from baselines.sweep.plan import PREVALENCE
 from features.cohort import Cohort
 
 
@@ -42,7 +43,7 @@ class Findings:
 def judge(
     cohort: Cohort, truth: Truth, models: list[Scored], featured: Collection[str], settings: Settings
 ) -> Findings:
-    missed = _missed_by_all([model for model in models if model.name != "prevalence"], truth)
+    missed = _missed_by_all([model for model in models if model.name != PREVALENCE], truth)
     models = models + clinicians(cohort, truth)
     shown = [model for model in models if model.name in featured or model.kind == "calls"]
     counts = resample_counts(truth.groups, settings.resamples, settings.seed)

@@ -11,9 +11,8 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator
 
 from baselines.models.custom import CustomHead
-from baselines.models.tuning import cross_predict
 from baselines.outcomes import Rule, Scored, Truth, decide
-from baselines.splits import splits_of
+from baselines.splits import in_row_order, splits_of
 from baselines.sweep.fits import Fit, Fold, fit_blend, fit_head
 from baselines.sweep.plan import FINAL, Blend, Plan
 from baselines.sweep.scheduler import Job, run_jobs
@@ -52,8 +51,7 @@ class Sweep:
         return Rule.learn(self.probabilities(name, number, "inner"), fold.classes[fold.labels], aim, sensitivity)
 
     def in_row_order(self, by_fold: list[np.ndarray]) -> np.ndarray:
-        parts = iter(by_fold)
-        return cross_predict(splits_of(self.truth.folds), lambda *_: next(parts))
+        return in_row_order(splits_of(self.truth.folds), by_fold)
 
     def scored(self, aim: str, sensitivity: float) -> list[Scored]:
         """Out-of-fold answers of every model, `final` first."""

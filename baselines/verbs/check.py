@@ -19,7 +19,7 @@ from features.build import Recipe
 from features.errors import InputError, few
 from features.jobs import target_for
 from features.store import Store
-from features.survey import refuse_heavy_loss, survey, without_unreadable
+from features.survey import paths_by_digest, refuse_heavy_loss, survey, without_unreadable
 from features.weights import is_on_disk
 
 # For the estimate, from two laptop-class cores: an image's cost relative to DINOv2-S at 224 pixels, that cost with
@@ -45,8 +45,7 @@ def check(data: Data, **options: Any) -> dict[str, pd.DataFrame]:
     store, cohort = Store(settings.cache), load_cohort(data, settings)
     recipe = recipe_for(cohort, settings)
     cohort = survey(cohort, store, bool(recipe.networks))
-    present = cohort.images.dropna(subset="digest")
-    paths = dict(zip(present["digest"], present["path"], strict=True))
+    paths = paths_by_digest(cohort)
     lacking = _lacking(paths, recipe, store)
     new = sorted(set().union(*lacking.values()))
     with ThreadPoolExecutor() as pool:

@@ -38,7 +38,7 @@ def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
     card = model.card
     _require_new_table(settings.out, data)
     cohort = _load(data, card, settings)
-    recipe = _recipe(card, cohort, settings, store)
+    recipe = _recipe(card, settings, store)
     embedded = build.embed(cohort, recipe, store)
     cohort = embedded.cohort
     features = build.lesion_features(embedded, recipe, [block for block in card.blocks if block.kind == METADATA])
@@ -91,7 +91,7 @@ def _load(data: Data, card: Card, settings: Settings) -> Cohort:
     return cohort.seen_as(views) if views else cohort
 
 
-def _recipe(card: Card, cohort: Cohort, settings: Settings, store: Store) -> build.Recipe:
+def _recipe(card: Card, settings: Settings, store: Store) -> build.Recipe:
     encoders = settings.encoders or card.encoders
     if len(encoders) != len(card.encoders):
         raise InputError(f"--encoders must stand, one for one, for those of the run: {few(card.encoders, 20)}.")
