@@ -55,6 +55,10 @@ class Cohort:
     def views(self) -> list[str]:
         return sorted(self.images["view"].unique())
 
+    @property
+    def images_were_read(self) -> bool:
+        return "digest" in self.images and bool(self.images["digest"].notna().any())
+
     def noting(self, unit: str, reason: str, names: Iterable[str]) -> "Cohort":
         listed = tuple(sorted(names))
         return replace(self, exclusions=(*self.exclusions, Exclusion(unit, reason, listed))) if listed else self

@@ -64,7 +64,7 @@ def data_checks(cohort: Cohort, folds: int) -> list[Check]:
 
 def _identical_images(cohort: Cohort) -> list[Check]:
     """No check, where no image was read."""
-    if "digest" not in cohort.images or cohort.images["digest"].isna().all():
+    if not cohort.images_were_read:
         return []
     images = cohort.images.assign(label=cohort.images["lesion_id"].map(cohort.lesions["label"]))
     disputed, copies = (images.groupby("digest")[["label", "lesion_id"]].nunique() > 1).sum()

@@ -9,11 +9,7 @@ from features.datasets.assemble import MAX_SUBGROUP_LEVELS, as_text
 def sizes(cohort: Cohort) -> pd.DataFrame:
     lesions = cohort.lesions
     part = lesions["test"].map({False: "training", True: "test"})
-    usable = (
-        cohort.images.dropna(subset="digest")
-        if "digest" in cohort.images and cohort.images["digest"].notna().any()
-        else cohort.images
-    )
+    usable = cohort.images.dropna(subset="digest") if cohort.images_were_read else cohort.images
     table = pd.DataFrame(
         {
             "groups kept whole" if cohort.grouped_by == "lesion" else "patients": lesions["group"]

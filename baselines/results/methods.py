@@ -23,10 +23,8 @@ def _listed(names: list[str]) -> str:
 def _folds(cohort: Cohort, truth: Truth, settings: Settings) -> str:
     own = cohort.lesions["fold"].iloc[truth.rows].notna().all()
     how = "given with the data" if own else f"stratified by class (seed {settings.seed})"
-    return (
-        f"{truth.folds.max() + 1}-fold cross-validation, with folds {how} that never divide a {cohort.grouped_by} "
-        "or copies of an image"
-    )
+    whole = cohort.grouped_by + (" or copies of an image" if cohort.images_were_read else "")
+    return f"{truth.folds.max() + 1}-fold cross-validation, with folds {how} that never divide a {whole}"
 
 
 def _aim(settings: Settings) -> str:
