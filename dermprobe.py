@@ -6,6 +6,7 @@ from baselines.models.ensembles import GeometricMean, Stack, WeightedMean
 from baselines.models.fusion import BlockScaler
 from baselines.models.kernel import KernelHead
 from baselines.models.logistic import LogisticHead
+from baselines.output.result import Result
 from baselines.verbs.cache import cache
 from baselines.verbs.check import check
 from baselines.verbs.embed import embed
@@ -24,6 +25,7 @@ __all__ = [
     "KernelHead",
     "LightGBMHead",
     "LogisticHead",
+    "Result",
     "Stack",
     "WeightedMean",
     "XGBoostHead",

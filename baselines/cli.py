@@ -34,9 +34,7 @@ def parser() -> argparse.ArgumentParser:
     for name in ("check", "embed", "predict", "evaluate"):
         verbs[name].add_argument("data", metavar="DATA", help=DATA)
     verbs["evaluate"].add_argument("files", metavar="FILE", nargs="*", help="one model's predictions")
-    verbs["cache"].add_argument(
-        "action", choices=["info", "prune"], help="prune removes fitted folds and damaged files"
-    )
+    verbs["cache"].add_argument("action", choices=["info", "prune"], help="prune removes all but vectors and downloads")
     for name, verb in verbs.items():
         verb.add_argument("--config", metavar="F.toml", help="a file of these options; flags win")
         for option in OPTIONS[name]:

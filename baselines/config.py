@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from baselines.models import HEADS
 from features.errors import InputError, unknown
 
 
@@ -15,11 +16,11 @@ class Preset(NamedTuple):
     heads: tuple[str, ...]
 
 
-ALL_HEADS = ("kernel", "logistic", "lightgbm", "xgboost")
+USUAL_HEADS = ("kernel", "logistic", "lightgbm", "xgboost")
 PRESETS = {
     "quick": Preset(("clip-b32",), ("kernel", "logistic")),
-    "default": Preset(("dinov2-s@crop55", "clip-b32"), ALL_HEADS),
-    "best": Preset(("dinov2-s@crop55", "clip-b32", "dinov2-b@crop75", "dinov2-b@crop55@turns2"), ALL_HEADS),
+    "default": Preset(("dinov2-s@crop55", "clip-b32"), USUAL_HEADS),
+    "best": Preset(("dinov2-s@crop55", "clip-b32", "dinov2-b@crop75", "dinov2-b@crop55@turns2"), USUAL_HEADS),
 }
 
 
@@ -57,7 +58,7 @@ class Settings(BaseModel):
     )
     encoders: Names | None = Field(None, description="encoders or files of vectors, in place of the preset's; or none")
     heads: Annotated[tuple[Any, ...], BeforeValidator(_heads), Field(min_length=1)] | None = Field(
-        None, description=f"any of {','.join(ALL_HEADS)}, in place of the preset's"
+        None, description=f"any of {','.join(HEADS)}, in place of the preset's"
     )
     concepts: Literal["auto", "monet", "none"] = Field(
         "auto", description="auto (shipped scores, else estimates), monet or none"
@@ -98,8 +99,17 @@ class Settings(BaseModel):
     workers: int | None = Field(
         None, ge=1, description="processes that fit models (default: as cores and memory allow)"
     )
+    scheduler: str | None = Field(None, description="the address of a Dask cluster that shares the cache and the data")
     export: Place | None = Field(None, description="also write the vectors to this .npz file")
     challenge: bool = Field(False, description="write the challenge's format: scores above 0.5 for yes")
+
+    @property
+    def head_list(self) -> tuple[Any, ...]:
+        return self.heads or PRESETS[self.preset].heads
+
+    @property
+    def has_own_heads(self) -> bool:
+        return not all(isinstance(head, str) for head in self.head_list)
 
     @property
     def encoder_names(self) -> tuple[str, ...]:
@@ -111,10 +121,10 @@ _DATA = ("cache", "task", "image", "label", "lesion", "group", "view", "metadata
 _FEATURES = ("preset", "encoders", "concepts", "vocabulary", "weights", "device", "float32")
 _JUDGING = ("out", "scores", "mapping", "threshold", "mix", "rule", "sensitivity", "seed", "folds", "resamples")
 OPTIONS = {
-    "run": (*_DATA, *_FEATURES, *_JUDGING, "heads", "test", "predictions", "workers"),
+    "run": (*_DATA, *_FEATURES, *_JUDGING, "heads", "test", "predictions", "workers", "scheduler"),
     "check": (*_DATA, *_FEATURES, "test", "folds"),
-    "embed": (*_DATA, *_FEATURES, "export"),
-    "predict": ("out", "challenge", "cache", "image", "lesion", "view", "encoders", "weights", "device"),
+    "embed": (*_DATA, *_FEATURES, "export", "scheduler"),
+    "predict": ("out", "challenge", "cache", "image", "lesion", "view", "encoders", "weights", "device", "scheduler"),
     "evaluate": (*_DATA, *_JUDGING),
     "cache": ("cache",),
 }

@@ -1,46 +1,53 @@
 """Fully nested results as the mean of several seeds, with the interval of that mean.
 
-    python benchmarks/accuracy.py DATA [--seeds 0,1,2] [--every-model] [--set preset=best ...]
+    python benchmarks/accuracy.py DATA [--seeds 0,1,2] [--every-model] [--landmarks 3072 ...] [--set preset=best ...]
 
 It fits what `run` fits for `final`, on the same folds, and leaves out the explanations and the report.
 """
 
 import argparse
+import tempfile
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+from sklearn.base import clone
 
-from baselines.config import PRESETS, settings_for
+from baselines.config import settings_for
 from baselines.outcomes import training_truth
 from baselines.report.tables import estimate
 from baselines.results.scoring import score
 from baselines.stats.bootstrap import interval, resample_counts
-from baselines.sweep.plan import plan_sweep
+from baselines.sweep.plan import Model, plan_sweep
 from baselines.sweep.runner import folds_of, run_sweep
-from baselines.sweep.scheduler import worker_count
+from baselines.sweep.scheduler import fitter_for
 from baselines.verbs.common import load_cohort, recipe_for
 from features import build
-from features.blocks import metadata_blocks
+from features.filling import metadata_blocks
 from features.store import Store
 
 METRICS = ("macro_f1", "average_precision", "balanced_accuracy", "auroc", "log_loss")
 
 
-def main(data: str, seeds: str, every_model: bool, options: list[str]) -> None:
+def main(data: str, seeds: str, every_model: bool, landmarks: list[int], options: list[str], scratch: Path) -> None:
     settings = settings_for("run", dict(option.split("=", 1) for option in options))
     cohort = load_cohort(data, settings)
     recipe = recipe_for(cohort, settings)
     embedded = build.embed(cohort, recipe, Store(settings.cache))
-    features = build.lesion_features(embedded, recipe, metadata_blocks(cohort))
+    features = build.lesion_features(embedded, metadata_blocks(cohort), scratch)
     values = defaultdict(list)
     for seed in map(int, seeds.split(",")):
         truth = training_truth(embedded.cohort, settings.folds, seed)
-        plan = plan_sweep(features.blocks, settings.heads or PRESETS[settings.preset].heads, seed)
+        plan = plan_sweep(features.blocks, settings.head_list, seed)
         models = {name: model for name, model in plan.models.items() if every_model or name in plan.blends[0].members}
         plan = replace(plan, models=models, explained=frozenset())
-        workers = worker_count(*features.values.shape)
-        sweep = run_sweep(plan, features, truth, folds_of(truth), settings.cache / "fits", workers)
+        for count in landmarks:
+            lead = plan.models["kernel-all"]
+            models[f"kernel-{count}"] = Model(
+                f"kernel-{count}", "", clone(lead.head).set_params(exact_rows=0, landmarks=count)
+            )
+        sweep = run_sweep(plan, features, truth, folds_of(truth), fitter_for(features, settings))
         counts = resample_counts(truth.groups, settings.resamples, 0)
         for model in sweep.scored(settings.rule, settings.sensitivity):
             scored = score(model, truth, model.answered, counts)
@@ -56,5 +63,7 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("--seeds", default="0,1,2")
     parser.add_argument("--every-model", action="store_true", help="the whole sweep, not only final's members")
+    parser.add_argument("--landmarks", type=int, nargs="*", default=[], help="also score low-rank kernel heads")
     parser.add_argument("--set", dest="options", nargs="*", default=[], metavar="OPTION=VALUE")
-    main(**vars(parser.parse_args()))
+    with tempfile.TemporaryDirectory() as folder:
+        main(**vars(parser.parse_args()), scratch=Path(folder))

@@ -1,11 +1,9 @@
-"""Times a thousand resamples beside a scikit-learn loop, on synthetic scores with MILK10k's class sizes.
-
-python benchmarks/bootstrap.py
-"""
+"""A thousand resamples beside a scikit-learn loop, on synthetic scores with MILK10k's class sizes."""
 
 import time
 
 import numpy as np
+from measure import Row, Timing
 from scipy.special import softmax
 from usual_sweep import bootstrap_loop
 
@@ -16,7 +14,7 @@ SIZES = (303, 2522, 44, 544, 52, 50, 9, 450, 746, 473, 47)
 RESAMPLES = 1000
 
 
-def main() -> None:
+def row() -> Row:
     labels = np.repeat(np.arange(len(SIZES)), SIZES)
     truth = np.eye(len(SIZES), dtype=bool)[labels]
     probabilities = softmax(2 * truth + np.random.default_rng(0).normal(size=truth.shape), axis=1)
@@ -31,9 +29,5 @@ def main() -> None:
     )
     found = np.array([interval(metrics.macro(per_class))[1:] for per_class in (f1, aurocs)])
     ours = time.perf_counter() - started
-    print(f"scikit-learn loop: {usual:.1f} s; dermprobe: {ours:.2f} s, {usual / ours:.0f} times as fast")
-    print(f"largest gap between the intervals: {np.abs(found - theirs).max():.1e}")
-
-
-if __name__ == "__main__":
-    main()
+    check = f"intervals within {np.abs(found - theirs).max():.0e}"
+    return Row("1,000 bootstrap resamples (synthetic)", Timing(ours), "scikit-learn loop", Timing(usual), check)

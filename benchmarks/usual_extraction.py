@@ -56,7 +56,7 @@ def main(folder: str, out: str, device: str, dino_file: str, clip_file: str, che
     clip, prepare_clip = open_clip.create_model_from_pretrained("ViT-B-32-quickgelu", clip_file)
     prepare_dino = timm.data.create_transform(224, crop_pct=0.55, interpolation="bicubic")
     dino, clip, on_gpu = dino.eval().to(device), clip.eval().to(device), device == "cuda"
-    pictures = Pictures(sorted(Path(folder).iterdir()), [prepare_dino, prepare_clip])
+    pictures = Pictures(sorted(Path(folder).rglob("*.jpg")), [prepare_dino, prepare_clip])
     loader = DataLoader(pictures, 128 if on_gpu else 32, num_workers=cpu_count(), pin_memory=on_gpu)
 
     towers = {"dino": (dino.blocks, dino.norm), "clip": (clip.visual.transformer.resblocks, clip.visual.ln_post)}

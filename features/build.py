@@ -1,19 +1,21 @@
 """From a cohort to its feature blocks."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from features import blocks, concepts, encoders
-from features.blocks import Features, Filled
+from features import concepts, encoders, filling
+from features.blocks import Block
 from features.cohort import Cohort
 from features.concepts import Concept
 from features.encoders import Encoder
 from features.extract import embed_prompts, extract
 from features.imported import imported_vectors, is_imported
 from features.jobs import Hardware, Target
+from features.matrix import Features
 from features.store import Arrays, Shelf, Store
 from features.survey import paths_by_digest, refuse_heavy_loss, survey, without_unreadable
 from features.weights import locate
@@ -43,6 +45,7 @@ class Embedded:
     """`vectors` and `scores` have a row for each row of `cohort.images`, NaN where the image is lost."""
 
     cohort: Cohort
+    recipe: Recipe
     vectors: dict[str, Arrays]
     scores: pd.DataFrame
     targets: dict[str, Target]
@@ -90,7 +93,8 @@ def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
     else:
         scores = cohort.images[list(cohort.concepts) if recipe.concepts == SHIPPED else []]
         scores = scores.rename(columns=lambda name: name.removeprefix("monet_"))
-    return Embedded(cohort, {name: vectors[name] for name in recipe.encoders}, scores, targets, extraction.embedded)
+    vectors = {name: vectors[name] for name in recipe.encoders}
+    return Embedded(cohort, recipe, vectors, scores, targets, extraction.embedded)
 
 
 def per_image(shelf: Shelf, digests: pd.Series) -> Arrays:
@@ -109,14 +113,15 @@ def per_image(shelf: Shelf, digests: pd.Series) -> Arrays:
     return dict(sorted(parts.items()))
 
 
-def lesion_features(embedded: Embedded, recipe: Recipe, metadata: list[blocks.Block]) -> Features:
-    """Empties `embedded.vectors`, so that the vectors are not held twice."""
-    cohort = embedded.cohort
-    filled: list[Filled] = [(block, blocks.metadata_values(cohort, block)) for block in metadata]
-    filled += blocks.concept_blocks(cohort, recipe.concepts, embedded.scores)
-    for name in recipe.encoders:
-        filled += blocks.embedding_blocks(cohort, source_name(name), embedded.vectors.pop(name))
-    return Features.of(filled, len(cohort.lesions))
+def lesion_features(embedded: Embedded, metadata: list[Block], folder: Path | None = None) -> Features:
+    """Moves the vectors out of `embedded`: to files, if there is a `folder` for them."""
+    cohort, recipe = embedded.cohort, embedded.recipe
+    filled = chain(
+        ((block, filling.metadata_values(cohort, block)) for block in metadata),
+        filling.concept_blocks(cohort, recipe.concepts, embedded.scores),
+        *(filling.embedding_blocks(cohort, source_name(name), embedded.vectors[name]) for name in recipe.encoders),
+    )
+    return Features.of(filled, folder)
 
 
 def source_name(encoder: str) -> str:

@@ -45,7 +45,7 @@ class Cohort:
     subgroups: pd.DataFrame
     impressions: pd.DataFrame = field(default_factory=pd.DataFrame)
     concepts: tuple[str, ...] = ()
-    covered: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    covered: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     exclusions: tuple[Exclusion, ...] = ()
     grouped_by: str = "lesion"
     credit: str = ""

@@ -26,6 +26,7 @@ class Encoder:
     pools: see `features.inference.pooling`; `class` is the last layer's class token, `output` the model's own
         embedding, and `scene` each layer's class token beside its plain mean.
     turns: how many of the picture's flips and rotations are averaged.
+    cost: the time that an image takes, relative to DINOv2-S, for `check`'s estimate. Unknown models count as DINOv2-B.
     """
 
     name: str
@@ -38,43 +39,34 @@ class Encoder:
     size: int | None = None
     crop: float = 1.0
     turns: int = 1
+    cost: float = 3.5
 
     def recipe(self, file_digests: list[str]) -> dict[str, Any]:
         """Everything that shapes a vector. The weights count by their bytes, not by where they lie."""
-        shaping = {name: value for name, value in asdict(self).items() if name not in ("name", "source")}
+        shaping = {name: value for name, value in asdict(self).items() if name not in ("name", "source", "cost")}
         return shaping | {"weights": file_digests, "version": [VERSION, images.VERSION]}
 
 
-def _dino(name: str, size: str, layers: tuple[int, ...]) -> Encoder:
-    architecture = f"vit_{size}_patch14_dinov2.lvd142m"
-    return Encoder(
-        name, "timm", f"timm/{architecture}", architecture, layers, ("lesion", "spread", "class"), IMAGENET, 224
-    )
+def _dino(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder:
+    architecture, pools = f"vit_{size}_patch14_dinov2.lvd142m", ("lesion", "spread", "class")
+    return Encoder(name, "timm", f"timm/{architecture}", architecture, layers, pools, IMAGENET, 224, cost=cost)
 
 
-def _clip(name: str, architecture: str, repository: str, layers: tuple[int, ...]) -> Encoder:
+def _clip(name: str, architecture: str, repository: str, layers: tuple[int, ...], cost: float) -> Encoder:
     # OpenAI's weights also load without `-quickgelu`, and then give wrong vectors.
     source = f"timm/{repository}_clip_224.openai"
-    return Encoder(name, "open_clip", source, f"{architecture}-quickgelu", layers, ("lesion",), OPENAI, 224)
+    return Encoder(name, "open_clip", source, f"{architecture}-quickgelu", layers, ("lesion",), OPENAI, 224, cost=cost)
 
 
+_CLIP_L14 = _clip("clip-l14", "ViT-L-14", "vit_large_patch14", (12, 16, 20), 10)
 ROWS = (
-    _dino("dinov2-s", "small", (6, 8, 10, 12)),
-    _dino("dinov2-b", "base", (6, 8, 10, 12)),
-    _dino("dinov2-l", "large", (12, 16, 20, 24)),
-    replace(_clip("clip-b32", "ViT-B-32", "vit_base_patch32", (6, 8, 10)), pools=("lesion", "scene")),
-    _clip("clip-b16", "ViT-B-16", "vit_base_patch16", (6, 8, 10)),
-    _clip("clip-l14", "ViT-L-14", "vit_large_patch14", (12, 16, 20)),
-    Encoder(
-        "monet",
-        "open_clip",
-        "suinleelab/monet",
-        "ViT-L-14-quickgelu",
-        (12, 16, 20),
-        ("lesion", "output"),
-        IMAGENET,
-        224,
-    ),
+    _dino("dinov2-s", "small", (6, 8, 10, 12), 1),
+    _dino("dinov2-b", "base", (6, 8, 10, 12), 3.5),
+    _dino("dinov2-l", "large", (12, 16, 20, 24), 12),
+    replace(_clip("clip-b32", "ViT-B-32", "vit_base_patch32", (6, 8, 10), 0.6), pools=("lesion", "scene")),
+    _clip("clip-b16", "ViT-B-16", "vit_base_patch16", (6, 8, 10), 2.3),
+    _CLIP_L14,
+    replace(_CLIP_L14, name="monet", source="suinleelab/monet", pools=("lesion", "output"), normalisation=IMAGENET),
 )
 ENCODERS = {row.name: row for row in ROWS}
 LIBRARIES = ("timm", "open_clip")

@@ -1,17 +1,22 @@
 """Embeds what the store lacks."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from features import images
 from features.encoders import Encoder
-from features.jobs import Hardware, Probe, Target, target_for
+from features.jobs import Hardware, Needs, Probe, Target, target_for
+from features.parallel.encoders import encoder_pool, inference
+from features.parallel.worker import Call
 from features.progress import progress_bar
 from features.store import Arrays, Store, sha256
-from features.worker import in_worker
+
+SHARES_PER_WORKER = 4
+LARGEST_SHARE = 16_384
+FEWEST_FOR_SEVERAL_GPUS = 1000
 
 
 @dataclass
@@ -26,18 +31,29 @@ class Extraction:
 def extract(paths: dict[str, str], encoders: list[Encoder], store: Store, hardware: Hardware) -> Extraction:
     """`paths` gives a file for each image digest."""
     targets = [target_for(encoder, store, hardware) for encoder in encoders]
-    by_shelf = {target.shelf: target for target in targets}
-    needy = [replace(target, lacking=target.shelf.lacking(paths)) for target in by_shelf.values()]
-    needy = [target for target in needy if target.lacking]
-    pending = {digest: paths[digest] for digest in sorted(frozenset().union(*(target.lacking for target in needy)))}
+    needs = [(target, target.shelf.lacking(paths)) for target in {own.shelf: own for own in targets}.values()]
+    pending = {digest: paths[digest] for digest in sorted(frozenset().union(*(lacking for _, lacking in needs)))}
     unreadable = _reasons_if_all_unreadable(pending)
     if unreadable is None:
         unreadable = {}
-        with progress_bar("Embedding", len(pending), "images") as advance:
-            for count, failures in in_worker("embedding", "embed", needy, pending, hardware):
+        with (
+            encoder_pool(store, hardware, several=len(pending) >= FEWEST_FOR_SEVERAL_GPUS) as pool,
+            progress_bar("Embedding", len(pending), "images") as advance,
+        ):
+            shares = _shares(pending, needs, len(pool.workers))
+            for count, failures in pool.spread(inference("embedding.embed", *share, hardware) for share in shares):
                 unreadable |= failures
                 advance(count)
     return Extraction(targets, len(pending) - len(unreadable), unreadable)
+
+
+def _shares(paths: dict[str, str], needs: Needs, workers: int) -> Iterator[tuple[Needs, dict[str, str]]]:
+    """Several for each worker, so that a slow or a dead one holds up little."""
+    count = max(SHARES_PER_WORKER * workers if workers > 1 else 1, -(-len(paths) // LARGEST_SHARE))
+    digests, size = list(paths), -(-len(paths) // count)
+    for start in range(0, len(digests), size):
+        share = {digest: paths[digest] for digest in digests[start : start + size]}
+        yield [(target, own) for target, lacking in needs if (own := lacking.intersection(share))], share
 
 
 def _reasons_if_all_unreadable(paths: dict[str, str]) -> dict[str, str] | None:
@@ -56,9 +72,7 @@ def embed_prompts(texts: Collection[str], encoder: Encoder, store: Store) -> dic
     by_digest = {sha256(text.encode()): text for text in sorted(texts)}
     if lacking := target.shelf.lacking(by_digest):
         pending = {digest: text for digest, text in by_digest.items() if digest in lacking}
-        with progress_bar("Embedding prompts", len(pending), "prompts") as advance:
-            for count in in_worker("prompts", "embed", target, pending):
-                advance(count)
+        _run_one(inference("prompts.embed", target, pending), store, Hardware(), "prompts", len(pending))
     return {by_digest[digest]: parts["output"] for digest, parts in target.shelf.get(by_digest).items()}
 
 
@@ -74,7 +88,11 @@ def trace_evidence(probes: dict[Encoder, list[Probe]], store: Store, hardware: H
         if (lacking := target.shelf.lacking(own))
     ]
     if jobs:
-        with progress_bar("Mapping evidence", sum(len(own) for _, own in jobs), "maps") as advance:
-            for count in in_worker("evidence", "trace", jobs, hardware):
-                advance(count)
+        _run_one(inference("evidence.trace", jobs, hardware), store, hardware, "maps", sum(len(own) for _, own in jobs))
     return {key: arrays for target, own in wanted for key, arrays in target.shelf.get(own).items()}
+
+
+def _run_one(call: Call, store: Store, hardware: Hardware, unit: str, total: int) -> None:
+    with encoder_pool(store, hardware) as pool, progress_bar(f"Computing {unit}", total, unit) as advance:
+        for count in pool.spread([call]):
+            advance(count)

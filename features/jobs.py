@@ -1,4 +1,4 @@
-"""What the main process tells the worker process."""
+"""What the main process tells the processes that run encoders."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,21 +12,26 @@ from features.weights import locate
 
 @dataclass(frozen=True)
 class Hardware:
-    """`exact` asks for float32 in place of half precision."""
+    """`exact` asks for float32 in place of half precision. `scheduler` is the address of a Dask cluster."""
 
     device: str = "auto"
     exact: bool = False
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)
 class Target:
-    """An encoder with its files, the shelf for its results, and the digests that the shelf lacks."""
+    """An encoder with its files, and the store and the shelf for its results."""
 
     encoder: Encoder
     files: list[Path]
     recipe: dict[str, Any]
+    store: Store
     shelf: Shelf
-    lacking: frozenset[str] = frozenset()
+
+
+# Each target, with the digests of the images that its shelf lacks.
+Needs = list[tuple[Target, frozenset[str]]]
 
 
 @dataclass(frozen=True)
@@ -47,4 +52,4 @@ class Probe:
 def target_for(encoder: Encoder, store: Store, hardware: Hardware, kind: str = "image") -> Target:
     files = locate(encoder)
     recipe = encoder.recipe([store.digest(file) for file in files]) | {"kind": kind, "exact": hardware.exact}
-    return Target(encoder, files, recipe, store.shelf(recipe))
+    return Target(encoder, files, recipe, store, store.shelf(recipe))

@@ -30,6 +30,11 @@ def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def file_digest(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def name_of(description: object) -> str:
     """A short name that any change to a JSON value changes."""
     return sha256(json.dumps(description, sort_keys=True).encode())[:32]
@@ -38,6 +43,9 @@ def name_of(description: object) -> str:
 @dataclass(frozen=True)
 class Store:
     root: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "root", self.root.absolute())  # A cluster's workers have other working folders.
 
     def digest(self, path: str | Path) -> str:
         """The SHA-256 of a file. That of a large file is remembered until the file is touched."""
@@ -48,8 +56,7 @@ class Store:
             memo = self.root / "digests" / name_of(identity)
             if remembered := read_sealed(memo):
                 return remembered.decode()
-        with open(path, "rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = file_digest(path)
         if memo:
             write_sealed(memo, digest.encode())
         return digest
@@ -86,7 +93,8 @@ class Shelf:
             if rows and (arrays := verified(shard)):
                 found = [digests[row] for row in rows]
                 left.difference_update(found)
-                yield found, {name: array[rows] for name, array in arrays.items() if name != "digests"}
+                chosen = rows if len(rows) < len(digests) else slice(None)
+                yield found, {name: array[chosen] for name, array in arrays.items() if name != "digests"}
 
     def lacking(self, wanted: Collection[str]) -> frozenset[str]:
         return frozenset(wanted).difference(*(digests for digests, _ in self.read(wanted)))
@@ -128,7 +136,7 @@ def _discard(shard: Path) -> None:
 
 def write_sealed(path: Path, content: bytes) -> None:
     """Write a cache file that begins with its own checksum."""
-    write_whole(path, hashlib.sha256(content).digest() + content)
+    write_whole(path, hashlib.sha256(content).digest(), content)
 
 
 def read_sealed(path: Path) -> bytes | None:

@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -53,3 +54,19 @@ def clinic_run(tmp_path_factory, tiny_encoder, shared_cache):
     table.to_csv(folder / "data" / "table.csv", index=False)
     options = {"encoders": tiny_encoder, "cache": shared_cache, "metadata": "age,site", "folds": 3, "resamples": 100}
     return folder / "data", options, dermprobe.run(folder / "data", out=folder / "run", **options)
+
+
+@pytest.fixture(scope="session")
+def clean_run(tmp_path_factory, tiny_encoder):
+    """A small run that nothing disturbed: its data, its options, its cache and its results."""
+    import dermprobe
+    from tests.helpers import clinic
+    from tests.processes import results_in
+
+    folder = tmp_path_factory.mktemp("clean")
+    clinic(folder / "data", lesions=36)
+    options = {"encoders": tiny_encoder, "heads": "kernel,logistic", "folds": 2, "resamples": 100, "device": "cpu"}
+    dermprobe.run(folder / "data", out=folder / "run", cache=folder / "cache", **options)
+    return SimpleNamespace(
+        data=folder / "data", options=options, cache=folder / "cache", results=results_in(folder / "run")
+    )

@@ -1,6 +1,7 @@
 """Small data that tests make for themselves."""
 
 import io
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +9,15 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from features.blocks import CONCEPT, EMBEDDING, METADATA, Block, Features
+from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the real sample data is not beside the checkout")
+
+
+def flags(options):
+    return [part for name, value in options.items() for part in (f"--{name}", str(value))]
 
 
 def picture(seed, size=(64, 48), colour=None):
@@ -46,6 +51,9 @@ def clinic(folder, lesions=48, views=("clinical", "dermoscopic")):
     return table
 
 
+Planted = namedtuple("Planted", ["values", "blocks"])
+
+
 def planted(rows=150, classes=3, seed=0, width=24):
     """Features in which only the `derm` view and the concept `signal` tell the class; `signal` tells most."""
     random = np.random.default_rng(seed)
@@ -66,4 +74,4 @@ def planted(rows=150, classes=3, seed=0, width=24):
             np.eye(3)[random.integers(3, size=rows)],
         ]
     )
-    return Features(values.astype(np.float32), blocks), labels
+    return Planted(values.astype(np.float32), blocks), labels

@@ -48,7 +48,7 @@ def marked_run(tmp_path_factory):
 
 
 def test_the_data_audit_names_skin_markings(marked_run):
-    strongest = marked_run[2].findings.tables["data-audit"].iloc[0]
+    strongest = marked_run[2].tables["data-audit"].iloc[0]
     assert list(strongest[:4]) == ["marked", "skin markings (estimate)", "artefact", "more"]
 
 

@@ -1,16 +1,20 @@
 """MONET's two audits (Kim et al. 2024): what sets two groups of images apart, and where a model fails."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy.stats import binom, mannwhitneyu
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from baselines.models.components import axes_by_player, project
+from baselines.models.components import narrow
 from baselines.models.fusion import BlockScaler
 from baselines.outcomes import Scored, Truth
 from baselines.stats.comparisons import holm
-from features.blocks import CONCEPT, EMBEDDING, Features
+from features.blocks import CONCEPT, EMBEDDING
+from features.concepts import Concept
+from features.matrix import Features
 
 LEVEL = 0.05
 FEWEST = 5
@@ -19,13 +23,11 @@ MOST_PER_GROUP = 3
 LESIONS_PER_CLUSTER = 60
 MOST_CLUSTERS = 30
 COMPONENTS = 24
-SAMPLE_ROWS = 2000
-ARTEFACTS = ("hair", "gel", "marking", "pen", "nail", "sticker", "dermoscope", "ruler")
 
 
 def concept_table(features: Features) -> pd.DataFrame:
-    blocks = [block for block in features.blocks if block.kind == CONCEPT]
-    return pd.DataFrame(features.take(blocks), columns=[block.player for block in blocks])
+    concepts = features.where(kind=CONCEPT)
+    return pd.DataFrame(concepts.matrix(), columns=[block.player for block in concepts.blocks])
 
 
 def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -40,7 +42,7 @@ def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.argsort(-np.abs(table["auroc"].to_numpy(float) - 0.5), kind="stable")]
 
 
-def data_audit(features: Features, truth: Truth) -> pd.DataFrame:
+def data_audit(features: Features, truth: Truth, vocabulary: Sequence[Concept]) -> pd.DataFrame:
     """The concepts that most set each class apart from the others, and the test lesions from training."""
     concepts = concept_table(features)
     training = concepts.iloc[truth.rows]
@@ -54,7 +56,8 @@ def data_audit(features: Features, truth: Truth) -> pd.DataFrame:
         np.abs(table["auroc"].to_numpy(float) - 0.5) >= SMALLEST_AUROC_GAP
     )
     table = table[clear].drop(columns="p").reset_index(drop=True)
-    artefact = table["concept"].astype("str").str.contains(rf"\b(?:{'|'.join(ARTEFACTS)})s?\b")
+    marked = {concept.name for concept in vocabulary if concept.artefact}
+    artefact = table["concept"].isin([block.player for block in features.blocks if block.name in marked])
     table.insert(2, "kind", np.where(artefact, "artefact", "lesion"))
     table.insert(3, "direction", np.where(table["auroc"] > 0.5, "more", "less"))
     # An artefact may be a shortcut, so each clear one is listed however many stronger concepts there are.
@@ -63,14 +66,10 @@ def data_audit(features: Features, truth: Truth) -> pd.DataFrame:
 
 def picture_space(features: Features, rows: np.ndarray, seed: int) -> np.ndarray | None:
     """A few components of each view, in which near lesions look alike. It uses no label and feeds no model."""
-    blocks = [block for block in features.blocks if block.kind == EMBEDDING]
-    if not blocks:
+    pictures = features.where(kind=EMBEDDING)[rows]
+    if not pictures.blocks:
         return None
-    sample = features.take(blocks, rows[:: -(-len(rows) // SAMPLE_ROWS)])
-    scaler = BlockScaler(blocks).fit(sample)
-    axes = axes_by_player(scaler.transform(sample), blocks, COMPONENTS, seed)
-    batches = np.array_split(rows, -(-len(rows) // SAMPLE_ROWS))
-    return np.vstack([project(scaler.transform(features.take(blocks, batch)), blocks, axes) for batch in batches])
+    return np.hstack([view.rows for view in narrow(pictures, BlockScaler().fit(pictures), COMPONENTS, seed)])
 
 
 def model_audit(features: Features, space: np.ndarray, truth: Truth, model: Scored, seed: int) -> pd.DataFrame:

@@ -12,7 +12,8 @@ from scipy.special import expit
 
 from baselines.sweep.plan import BOTTLENECK, FINAL
 from baselines.sweep.runner import Sweep
-from features.blocks import CONCEPT, EMBEDDING, Features, players
+from features.blocks import CONCEPT, EMBEDDING, players
+from features.matrix import Features
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _inputs(features: Features, rows: np.ndarray) -> pd.DataFrame:
     inputs = {}
     for block in features.blocks:
         if block.kind != EMBEDDING:
-            values = features.take([block], rows)
+            values = features.only([block])[rows].matrix()
             if block.levels:
                 inputs[block.player] = pd.Series(np.array(block.levels)[values.argmax(axis=1)]).mask(
                     np.isnan(values[:, 0])
@@ -93,6 +94,6 @@ def bottleneck_weights(sweep: Sweep, features: Features) -> pd.DataFrame:
     slopes = np.median(
         [sweep.widened(sweep.fits[BOTTLENECK, number].arrays["slopes"], number) for number in sweep.numbers], axis=0
     )
-    spread = pd.DataFrame(features.take(blocks, sweep.truth.rows)).std().fillna(0).to_numpy()
+    spread = pd.DataFrame(features.only(blocks)[sweep.truth.rows].matrix()).std().fillna(0).to_numpy()
     weights = pd.DataFrame(slopes * spread[:, None], [block.player for block in blocks], sweep.truth.classes)
     return weights.iloc[:, 1:] * 2 if sweep.truth.binary else weights.iloc[:, np.unique(sweep.truth.labels)]

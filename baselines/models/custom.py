@@ -9,7 +9,8 @@ from sklearn.base import clone
 from baselines.models.head import Head, Training
 from baselines.models.shapley import sampled_shapley
 from baselines.models.tuning import centred, cross_predict
-from features.blocks import Block
+from features.blocks import Block, player_spans
+from features.matrix import Features
 
 BACKGROUND_ROWS = 4
 FLOOR = 1e-4
@@ -23,12 +24,14 @@ class CustomHead(Head):
         self.estimator = estimator
 
     def _fit(self, training: Training) -> np.ndarray:
+        scaled = self.scaler_.scale(training.features).values
+
         def fit(rows: np.ndarray | slice) -> Any:
-            return clone(self.estimator).fit(training.scaled[rows], training.labels[rows])
+            return clone(self.estimator).fit(scaled[rows], training.labels[rows])
 
         self.estimator_ = fit(slice(None))
-        self.background_ = np.random.default_rng(self.random_state).choice(training.scaled, BACKGROUND_ROWS)
-        return cross_predict(training.splits, lambda train, rest: self._output(fit(train), training.scaled[rest]))
+        self.background_ = np.random.default_rng(self.random_state).choice(scaled, BACKGROUND_ROWS)
+        return cross_predict(training.splits, lambda train, rest: self._output(fit(train), scaled[rest]))
 
     def _output(self, model: Any, scaled: np.ndarray) -> np.ndarray:
         if hasattr(model, "predict_proba"):
@@ -40,11 +43,12 @@ class CustomHead(Head):
         scores[:, model.classes_] = known
         return centred(scores)
 
-    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        return self._output(self.estimator_, scaled)
+    def _scores(self, features: Features) -> np.ndarray:
+        return self.scaler_.apply(features, lambda scaled: self._output(self.estimator_, scaled))
 
-    def _explain(self, raw: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        widths = [span.stop - span.start for span in self._players()]
+    def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        scaled = self.scaler_.scale(features).values
+        widths = [span.stop - span.start for span in player_spans(features.blocks)]
 
         def value(present: np.ndarray, pair: int) -> np.ndarray:
             return self._output(self.estimator_, np.where(present.repeat(widths), scaled, self.background_[pair]))

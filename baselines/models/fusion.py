@@ -1,24 +1,39 @@
 """Block-scaled fusion: a block counts for its weight, not for its width."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import Any, Self
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from features.blocks import CONCEPT, EMBEDDING, METADATA, Block, spans
+from features.matrix import Features
+from features.store import Arrays
 
 KIND_SHARES = {EMBEDDING: 14.0, CONCEPT: 1.0, METADATA: 1.0}
 FLOATS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 
 
-def blocks_or_one(blocks: Sequence[Block] | None, width: int) -> Sequence[Block]:
-    """Columns that no block describes are one embedding."""
-    if blocks is not None and sum(block.width for block in blocks) != width:
-        raise ValueError(f"The blocks describe {sum(block.width for block in blocks)} columns, but X has {width}.")
-    return blocks or [Block(EMBEDDING, "output", width)]
+def as_features(estimator: Any, X: Any, reset: bool) -> Features:
+    """X as scikit-learn checks it, in the estimator's `blocks`. Columns that no block describes are one embedding."""
+    if isinstance(X, Features):
+        if reset:
+            estimator.n_features_in_ = X.width
+        return X
+    X, blocks = validate_data(estimator, X, reset=reset, **FLOATS), estimator.blocks
+    if blocks is not None and (width := sum(block.width for block in blocks)) != X.shape[1]:
+        raise ValueError(f"The blocks describe {width} columns, but X has {X.shape[1]}.")
+    return Features.split(X, blocks or [Block(EMBEDDING, "output", X.shape[1])])
+
+
+class Scaled(NamedTuple):
+    """`lacking` has, for each player and row, the variance of the values that were missing."""
+
+    values: np.ndarray
+    lacking: dict[str, np.ndarray]
 
 
 class BlockScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -30,15 +45,16 @@ class BlockScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.blocks = blocks
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        X = validate_data(self, X, **FLOATS)
-        blocks = blocks_or_one(self.blocks, X.shape[1])
-        kind_weights: Counter[str] = Counter()
-        for block in blocks:
-            kind_weights[block.kind] += block.weight  # type: ignore[assignment]
+        features = as_features(self, X, reset=True)
+        kind_weights: defaultdict[str, float] = defaultdict(float)
+        for block in features.blocks:
+            kind_weights[block.kind] += block.weight
         total = sum(KIND_SHARES[kind] for kind in kind_weights)
-        self.mean_, self.factor_, self.variance_ = np.zeros((3, X.shape[1]))
-        for block, span in spans(blocks):
-            self.mean_[span], variance = _moments(X[:, span])
+        self.mean_, self.factor_, self.variance_ = np.zeros((3, features.width))
+        for (block, span), source in zip(spans(features.blocks), features.sources, strict=True):
+            alone = Features((block,), (source,), features.rows)
+            moments = alone.remembered("moments", partial(_moments, alone))
+            self.mean_[span], variance = moments["mean"], moments["variance"]
             varies = variance > 1e-12 * self.mean_[span] ** 2
             if varies.any():
                 # Standardising a rare category on its own would put its few lesions far from all the others.
@@ -50,11 +66,23 @@ class BlockScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **FLOATS)
-        scaled = X - self.mean_.astype(X.dtype)
-        scaled *= self.factor_.astype(X.dtype)
-        np.copyto(scaled, 0, where=np.isnan(scaled))
-        return scaled
+        return self.scale(as_features(self, X, reset=False)).values
+
+    def scale(self, features: Features) -> Scaled:
+        lacking = {block.player: np.zeros(len(features)) for block in features.blocks}
+        for (block, span), part in zip(spans(features.blocks), features.parts(), strict=True):
+            if not span.start:
+                values = np.empty((len(features), features.width), part.dtype)
+            part -= self.mean_[span].astype(part.dtype)
+            if (gaps := np.isnan(part)).any():
+                lacking[block.player] += gaps @ self.variance_[span]
+                part[gaps] = 0
+            np.multiply(part, self.factor_[span].astype(part.dtype), out=values[:, span])
+        return Scaled(values, lacking)
+
+    def apply(self, features: Features, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """A row-by-row function of the scaled values, a batch at a time."""
+        return np.concatenate([function(self.scale(batch).values) for batch in features.batches()])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -63,10 +91,13 @@ class BlockScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
 
-def _moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    mean = columns.mean(axis=0, dtype=np.float64)
-    if not np.isnan(mean).any():
-        deviations = columns - mean.astype(columns.dtype)
-        return mean, np.einsum("ij,ij->j", deviations, deviations) / len(columns)
-    masked = np.ma.masked_invalid(columns.astype(np.float64))
-    return masked.mean(axis=0).filled(0), masked.var(axis=0).filled(0)
+def _moments(block: Features) -> Arrays:
+    """Of the values that are not missing."""
+    (values,) = block.parts()
+    known = ~np.isnan(values)
+    counts = np.maximum(known.sum(axis=0), 1)
+    values[~known] = 0
+    mean = values.sum(axis=0, dtype=np.float64) / counts
+    values -= mean.astype(values.dtype)
+    values *= known
+    return {"mean": mean, "variance": np.einsum("ij,ij->j", values, values) / counts}

@@ -11,23 +11,32 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from baselines.models.calibration import calibrate
-from baselines.models.fusion import FLOATS, BlockScaler, blocks_or_one
+from baselines.models.fusion import BlockScaler, as_features
 from baselines.models.tuning import cross_predict, inner_splits
 from baselines.splits import Split
-from features.blocks import Block, players
+from features.blocks import Block
+from features.matrix import Features
 
 INNER_FOLDS = 3
+TUNING_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Training:
-    """The rows that a head learns from. `labels` count from 0."""
+    """The rows that a head learns from. `labels` count from 0.
 
-    raw: np.ndarray
-    scaled: np.ndarray
+    `sample` marks the rows on which to try settings: all of them, or whole groups of about `TUNING_ROWS` in all, so
+    that only the chosen setting is paid for at full size."""
+
+    features: Features
     labels: np.ndarray
     groups: np.ndarray
     splits: list[Split]
+    sample: np.ndarray
+
+    @property
+    def sample_splits(self) -> list[Split]:
+        return [(train[self.sample[train]], rest[self.sample[rest]]) for train, rest in self.splits]
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -67,18 +76,20 @@ class Head(Classifier):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Rows that share a group, such as one patient's lesions, are always held out together."""
-        X, y = validate_data(self, X, y, **FLOATS)
+        y = validate_data(self, y=y)
+        features = as_features(self, X, reset=True)
         check_classification_targets(y)
-        check_consistent_length(X, groups)
+        check_consistent_length(features.rows, y, groups)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"Fitting needs at least two classes, but y has one class: {self.classes_[0]}.")
         groups = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
         splits = inner_splits(labels, groups, INNER_FOLDS, self.random_state)
-        self.scaler_ = BlockScaler(self.blocks).fit(X)
+        sample = _sample(groups, splits, self.random_state)
+        self.scaler_ = BlockScaler(self.blocks).fit(features)
         self.tuned_: dict[str, float] = {}
         self.at_edge_: list[str] = []
-        scores = self._fit(Training(X, self.scaler_.transform(X), labels, groups, splits)).astype(float)
+        scores = self._fit(Training(features, labels, groups, splits, sample)).astype(float)
         self.calibration_ = calibrate(scores, labels, self.mixing)
         self.held_out_ = cross_predict(
             splits, lambda train, rest: calibrate(scores[train], labels[train], self.mixing)(scores[rest])
@@ -86,24 +97,20 @@ class Head(Classifier):
         return self
 
     def logits(self, X: Any) -> np.ndarray:
-        X = self._checked(X)
-        return self.calibration_(self._scores(X, self.scaler_.transform(X)))
+        features = self._checked(X)
+        return self.calibration_(self._scores(features))
 
     def explain(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Shapley values (rows, players, classes), and the base (classes) from which they add up to `logits`."""
-        X = self._checked(X)
-        values, base = self._explain(X, self.scaler_.transform(X))
+        values, base = self._explain(self._checked(X))
         return values @ self.calibration_.matrix, self.calibration_(base)
 
-    def _checked(self, X: Any) -> np.ndarray:
+    def compact(self) -> None:
+        """Trades precision that no answer needs for a smaller saved model."""
+
+    def _checked(self, X: Any) -> Features:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, **FLOATS)
-
-    def _blocks(self) -> Sequence[Block]:
-        return blocks_or_one(self.blocks, self.n_features_in_)
-
-    def _players(self) -> list[slice]:
-        return list(players(self._blocks()).values())
+        return as_features(self, X, reset=False)
 
     def _note(self, name: str, value: float, at_edge: bool) -> None:
         self.tuned_[name] = value
@@ -113,8 +120,14 @@ class Head(Classifier):
         """Learns from all the rows, and returns each one's scores with its group held out."""
         raise NotImplementedError
 
-    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
+    def _scores(self, features: Features) -> np.ndarray:
         raise NotImplementedError
 
-    def _explain(self, raw: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         raise NotImplementedError
+
+
+def _sample(groups: np.ndarray, splits: list[Split], seed: int) -> np.ndarray:
+    """Each split has at least one group in it."""
+    draws = np.random.default_rng(seed).random(groups.max() + 1)[groups]
+    return draws <= max(TUNING_ROWS / len(groups), *(draws[rest].min() for _, rest in splits))

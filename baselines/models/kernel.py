@@ -1,6 +1,6 @@
 """The kernel head: RBF kernel ridge regression on one-hot labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.polynomial.legendre import leggauss
@@ -10,14 +10,19 @@ from baselines.models import ridge
 from baselines.models.calibration import calibrate
 from baselines.models.head import Head, Training
 from baselines.models.tuning import climb, log_loss
-from features.blocks import EMBEDDING, Block
+from features.blocks import EMBEDDING, Block, player_spans, players
+from features.matrix import BATCH_CELLS, Features
 
 PENALTIES = (0.003, 0.03, 0.15, 0.6, 2.5, 10, 50)
 # The kernel is exp(−SHARPNESS · d² / mean d²).
 SHARPNESS = 1.3
 # The loss is all but flat at small penalties, where a smaller gain than this is not worth another step.
 ENOUGH = 0.002
-ROWS_AT_ONCE = 2048
+EXACT_ROWS = 10_000
+LANDMARKS = 3072
+# A few columns, such as metadata, span a small space, which fewer landmarks cover.
+LANDMARKS_PER_COLUMN = 32
+FEWEST_LANDMARKS = 1024
 BACKGROUND_ROWS = 128
 QUADRATURE_NODES = 4
 
@@ -29,15 +34,15 @@ class KernelHead(Head):
         self,
         blocks: Sequence[Block] | None = None,
         random_state: int = 0,
-        exact_rows: int = 10_000,
-        landmarks: int = 4096,
+        exact_rows: int = EXACT_ROWS,
+        landmarks: int = LANDMARKS,
     ) -> None:
         super().__init__(blocks, random_state)
         self.exact_rows = exact_rows
         self.landmarks = landmarks
 
     def _fit(self, training: Training) -> np.ndarray:
-        labels, scaled, count = training.labels, training.scaled, len(training.labels)
+        features, labels, count = training.features, training.labels, len(training.labels)
         weights = np.bincount(labels)[labels] ** -0.5
         weights /= weights.mean()
         one_hot = np.eye(len(self.classes_))[labels]
@@ -48,40 +53,49 @@ class KernelHead(Head):
         mean_shift = _mean_shift(centred, weights, training.groups)
         self.gamma_ = float(SHARPNESS / (2 * self.scaler_.variance_.sum() or 1))
 
-        is_exact = count <= self.exact_rows
+        is_exact = count <= max(self.exact_rows, self.landmarks)
         order = np.random.default_rng(self.random_state).permutation(count)
-        rows = slice(None) if is_exact else _landmarks(order, labels, self.landmarks)
-        self.support_ = scaled[rows].astype(np.float16)  # Half the size of a saved model, for 1e-5 in the kernel.
-        self.support_norms_ = self._norms(training.raw[rows], scaled[rows])
-        self.background_ = order[order < len(self.support_)][:BACKGROUND_ROWS]
+        landmarks = min(self.landmarks, max(FEWEST_LANDMARKS, LANDMARKS_PER_COLUMN * features.width))
+        rows = np.arange(count) if is_exact else _landmarks(order, labels, landmarks)
+        self.support_, self.support_norms_ = self._points(features[rows])
+        self.background_ = order[order < len(rows)][:BACKGROUND_ROWS]
         norms = self.support_norms_.sum(axis=0)
-        among = self._rbf(scaled[rows], norms, scaled[rows], norms)
+        among = self._rbf(self.support_, norms, self.support_, norms)
         np.fill_diagonal(among, 1)
         if is_exact:
             fit = ridge.exact(among, targets, weights, training.groups)
         else:
-            across = self._rbf(scaled, self._norms(training.raw, scaled).sum(axis=0), scaled[rows], norms)
-            fit = ridge.low_rank(across, among, targets, weights, training.groups)
+            across = np.concatenate(list(self._kernels(features)))
+            across[rows] = among
+            fit = ridge.low_rank(across, rows, targets, weights, training.groups)
+
+        def solve(penalty: float, judged: np.ndarray) -> ridge.Fit:
+            coefficients, held_out = fit(penalty, judged)
+            return coefficients[:, :-1].copy(), held_out[:, :-1] + held_out[:, -1:] * mean_shift[judged]
 
         def trial(penalty: float) -> tuple[float, ridge.Fit]:
-            coefficients, held_out = fit(penalty)
-            scores = held_out[:, :-1] + held_out[:, -1:] * mean_shift
-            return log_loss(calibrate(scores, labels)(scores), labels), (coefficients[:, :-1].copy(), scores)
+            (_, scores), truth = (solved := solve(penalty, training.sample)), labels[training.sample]
+            return log_loss(calibrate(scores, truth)(scores), truth), solved
 
-        tuned = climb(PENALTIES, 0.15 if self._blocks()[0].kind == EMBEDDING else 2.5, trial, ENOUGH)
+        tuned = climb(PENALTIES, 0.15 if features.blocks[0].kind == EMBEDDING else 2.5, trial, ENOUGH)
         self._note("penalty", tuned.value, tuned.at_edge)
-        self.coefficients_, held_out = tuned.result
+        self.coefficients_, held_out = (
+            tuned.result if training.sample.all() else solve(tuned.value, np.ones(count, bool))
+        )
         return held_out
 
-    def _norms(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        """Squared lengths (players, rows). A missing value adds the length that it would have on average; otherwise a
-        lesion that lacks a view would lie at the centre, near to every other."""
-        norms = []
-        for span in self._players():
-            gaps = np.isnan(raw[:, span])
-            lacking = gaps @ self.scaler_.variance_[span] if gaps.any() else 0
-            norms.append(np.einsum("ij,ij->i", scaled[:, span], scaled[:, span]) + lacking)
-        return np.array(norms, scaled.dtype)
+    def compact(self) -> None:
+        self.support_ = self.support_.astype(np.float16)  # Half the size, for 1e-5 in the kernel.
+
+    def _points(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        """The scaled rows, and their squared lengths (players, rows). A missing value adds the length that it would
+        have on average; otherwise a lesion that lacks a view would lie at the centre, near to every other."""
+        scaled, lacking = self.scaler_.scale(features)
+        norms = [
+            np.einsum("ij,ij->i", scaled[:, span], scaled[:, span]) + lacking[player]
+            for player, span in players(features.blocks).items()
+        ]
+        return scaled, np.array(norms, scaled.dtype)
 
     def _rbf(
         self, first: np.ndarray, first_norms: np.ndarray, second: np.ndarray, second_norms: np.ndarray
@@ -93,31 +107,32 @@ class KernelHead(Head):
         exponent *= self.gamma_
         return np.exp(exponent, out=exponent)
 
-    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        support, support_norms = self.support_.astype(scaled.dtype), self.support_norms_.sum(axis=0)
-        norms = self._norms(raw, scaled).sum(axis=0)
-        batches = gen_batches(len(raw), ROWS_AT_ONCE)
-        return np.concatenate(
-            [self._rbf(scaled[rows], norms[rows], support, support_norms) @ self.coefficients_ for rows in batches]
-        )
+    def _kernels(self, features: Features) -> Iterator[np.ndarray]:
+        """Between each batch of rows and the support."""
+        support = self.support_.astype(self.support_norms_.dtype, copy=False)
+        for scaled, norms in map(self._points, features.batches()):
+            yield self._rbf(scaled, norms.sum(axis=0), support, self.support_norms_.sum(axis=0))
 
-    def _explain(self, raw: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _scores(self, features: Features) -> np.ndarray:
+        return np.concatenate([kernel @ self.coefficients_ for kernel in self._kernels(features)])
+
+    def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         """The kernel is a product of one factor per player. An absent player's factor is its mean over training rows.
         Shapley values are then the integral of a polynomial along the line from all absent to all present (Owen's
         multilinear extension), which Gauss-Legendre quadrature gives with no sampling."""
-        support = self.support_.astype(scaled.dtype)
+        support = self.support_.astype(self.support_norms_.dtype, copy=False)
 
         def factors(rows: np.ndarray, norms: np.ndarray) -> np.ndarray:
-            by_player = zip(self._players(), norms, self.support_norms_, strict=True)
+            by_player = zip(player_spans(features.blocks), norms, self.support_norms_, strict=True)
             return np.stack(
                 [self._rbf(rows[:, span], own, support[:, span], theirs) for span, own, theirs in by_player], axis=1
             )
 
         absent = factors(support[self.background_], self.support_norms_[:, self.background_]).mean(axis=0) + 1e-20
         nodes, node_weights = leggauss(min(QUADRATURE_NODES, (len(absent) + 1) // 2))
-        norms, values = self._norms(raw, scaled), []
-        for rows in gen_batches(len(raw), max(1, 2**25 // absent.size)):
-            for change in factors(scaled[rows], norms[:, rows]):
+        values = []
+        for rows in gen_batches(len(features), max(1, BATCH_CELLS // max(absent.size, features.width))):
+            for change in factors(*self._points(features[rows])):
                 change -= absent
                 others = np.zeros_like(change)
                 for node, weight in zip((nodes + 1) / 2, node_weights / 2, strict=True):

@@ -8,12 +8,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from baselines.models.calibration import Affine
-from baselines.models.components import axes_by_player, project
+from baselines.models.components import COMPONENTS, narrow
 from baselines.models.head import Head, Training
 from baselines.models.tuning import centred, climb, cross_predict, log_loss, log_prior
+from baselines.splits import Split
+from features.blocks import player_spans
+from features.matrix import Features
 
 STRENGTHS = (0.003, 0.03, 0.1, 0.3, 1, 3, 10, 30, 300)
-COMPONENTS = 256
 
 
 def fit_logistic(inputs: np.ndarray, labels: np.ndarray, classes: int, **options: Any) -> Affine:
@@ -37,33 +39,40 @@ class LogisticHead(Head):
 
     def _fit(self, training: Training) -> np.ndarray:
         labels, classes = training.labels, len(self.classes_)
-        axes = axes_by_player(training.scaled, self._blocks(), COMPONENTS, self.random_state)
-        inputs = project(training.scaled, self._blocks(), axes)
+        axes, parts = zip(*narrow(training.features, self.scaler_, COMPONENTS, self.random_state), strict=True)
+        inputs = np.hstack(parts)
 
         def fit(rows: np.ndarray | slice, strength: float) -> Affine:
             return fit_logistic(inputs[rows], labels[rows], classes, C=strength, **self._options())
 
+        def held_out(splits: list[Split], strength: float) -> np.ndarray:
+            return cross_predict(splits, lambda train, rest: fit(train, strength)(inputs[rest]))
+
         def trial(strength: float) -> tuple[float, np.ndarray]:
-            scores = cross_predict(training.splits, lambda train, rest: fit(train, strength)(inputs[rest]))
-            return log_loss(scores, labels), scores
+            scores = held_out(training.sample_splits, strength)
+            return log_loss(scores, labels[training.sample]), scores
 
         tuned = climb(STRENGTHS, 3, trial)
         self._note("C", tuned.value, tuned.at_edge)
-        narrow = fit(slice(None), tuned.value)
-        parts = np.split(narrow.matrix, np.cumsum([own.shape[1] for own in axes])[:-1])
-        self.linear_ = Affine(np.vstack([own @ part for own, part in zip(axes, parts, strict=True)]), narrow.bias)
-        return centred(tuned.result)
+        fitted = fit(slice(None), tuned.value)
+        slopes = np.split(fitted.matrix, np.cumsum([own.shape[1] for own in axes])[:-1])
+        self.linear_ = Affine(np.vstack([own @ part for own, part in zip(axes, slopes, strict=True)]), fitted.bias)
+        return centred(tuned.result if training.sample.all() else held_out(training.splits, tuned.value))
 
     def slopes(self) -> np.ndarray:
         """The change in each class's logit for one unit of each raw column: (columns, classes)."""
         return self.scaler_.factor_[:, None] * centred(self.linear_.matrix) @ self.calibration_.matrix
 
-    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        return centred(self.linear_(scaled))
+    def _scores(self, features: Features) -> np.ndarray:
+        values, base = self._explain(features)
+        return values.sum(axis=1) + base
 
-    def _explain(self, raw: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values = np.stack([scaled[:, span] @ self.linear_.matrix[span] for span in self._players()], axis=1)
-        return centred(values), centred(self.linear_.bias)
+    def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
+        def by_player(scaled: np.ndarray) -> np.ndarray:
+            matrix = self.linear_.matrix.astype(scaled.dtype)
+            return np.stack([scaled[:, span] @ matrix[span] for span in player_spans(features.blocks)], axis=1)
+
+        return centred(self.scaler_.apply(features, by_player).astype(float)), centred(self.linear_.bias)
 
 
 class SparseLogisticHead(LogisticHead):

@@ -1,12 +1,14 @@
 """Flags pictures unlike anything in training."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.metrics import euclidean_distances
 
 from baselines.models.fusion import BlockScaler
-from features.blocks import EMBEDDING, Block, Features
+from features.blocks import EMBEDDING, Block
+from features.matrix import Features
 
 REFERENCE_ROWS = 512
 TRIAL_ROWS = 1024
@@ -23,28 +25,31 @@ class Novelty:
     reference: np.ndarray
     limit: float
 
-    def flags(self, features: Features, rows: np.ndarray) -> np.ndarray:
-        raw = features.take(self.blocks, rows)
-        distances = pairwise_distances_argmin_min(self.scaler.transform(raw), self.reference.astype(np.float32))[1]
-        return distances > self.limit
+    def flags(self, features: Features) -> np.ndarray:
+        nearest = partial(_nearest, reference=self.reference.astype(np.float32))
+        return self.scaler.apply(features.only(self.blocks), nearest) > self.limit
 
 
-def unlike_training(novelty: dict[str, Novelty], features: Features, rows: np.ndarray) -> np.ndarray:
-    return np.any([np.zeros(len(rows), bool), *(view.flags(features, rows) for view in novelty.values())], axis=0)
+def _nearest(scaled: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    return euclidean_distances(scaled, reference).min(axis=1)
 
 
-def learn_novelty(features: Features, rows: np.ndarray, groups: np.ndarray, seed: int) -> dict[str, Novelty]:
+def unlike_training(novelty: dict[str, Novelty], features: Features) -> np.ndarray:
+    return np.any([np.zeros(len(features), bool), *(view.flags(features) for view in novelty.values())], axis=0)
+
+
+def learn_novelty(features: Features, groups: np.ndarray, seed: int) -> dict[str, Novelty]:
     """By view. One lesion stands for each group, so that the limit is a distance between strangers."""
-    rows = np.random.default_rng(seed).permutation(rows[np.unique(groups, return_index=True)[1]])
+    pictures = features.where(kind=EMBEDDING)
+    pictures = pictures[np.random.default_rng(seed).permutation(np.unique(groups, return_index=True)[1])]
     learned = {}
-    for view in dict.fromkeys(block.view for block in features.blocks if block.kind == EMBEDDING):
-        blocks = tuple(block for block in features.blocks if block.kind == EMBEDDING and block.view == view)
-        shown = rows[~np.isnan(features.take(blocks[:1], rows)[:, 0])][: REFERENCE_ROWS + TRIAL_ROWS]
+    for view in dict.fromkeys(block.view for block in pictures.blocks):
+        own = pictures.where(view=view)
+        shown = own[~np.isnan(next(own.parts())[:, 0])][: REFERENCE_ROWS + TRIAL_ROWS]
         if len(shown) >= 4:
-            raw = features.take(blocks, shown)
-            # The trial rows stay out of the scaling too, as a new picture would.
-            scaler = BlockScaler(blocks).fit(raw[: min(REFERENCE_ROWS, len(shown) // 2)])
-            reference, trial = np.split(scaler.transform(raw), [min(REFERENCE_ROWS, len(shown) // 2)])
-            limit = ALLOWANCE * np.quantile(pairwise_distances_argmin_min(trial, reference)[1], 0.99)
-            learned[view] = Novelty(blocks, scaler, reference.astype(np.float16), float(limit))
+            count = min(REFERENCE_ROWS, len(shown) // 2)
+            scaler = BlockScaler(own.blocks).fit(shown[:count])  # The trial rows stay out, as a new picture would.
+            reference, trial = np.split(scaler.transform(shown), [count])
+            limit = ALLOWANCE * np.quantile(_nearest(trial, reference), 0.99)
+            learned[view] = Novelty(own.blocks, scaler, reference.astype(np.float16), float(limit))
     return learned

@@ -3,13 +3,14 @@
 import numpy as np
 
 from baselines.models.head import Head, Training
+from features.matrix import Features
 
 
 class PrevalenceHead(Head):
     """Gives every lesion the training rows' class frequencies."""
 
     def _fit(self, training: Training) -> np.ndarray:
-        return self._scores(training.raw, training.scaled)
+        return self._scores(training.features)
 
-    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        return np.zeros((len(raw), len(self.classes_)))
+    def _scores(self, features: Features) -> np.ndarray:
+        return np.zeros((len(features), len(self.classes_)))

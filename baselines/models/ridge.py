@@ -3,60 +3,89 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cholesky, get_lapack_funcs, solve_triangular
+from scipy.linalg import cholesky, get_blas_funcs, get_lapack_funcs
 
-# A fit: the coefficients of the support rows, and each row's prediction with its group left out.
+# A fit: the coefficients of the support rows, and each judged row's prediction with its group left out.
 Fit = tuple[np.ndarray, np.ndarray]
+# From a penalty, and a mask of the whole groups to judge.
+Solver = Callable[[float, np.ndarray], Fit]
 JITTER = 1e-3
+CELLS_AT_ONCE = 2**23
 
 
-def exact(kernel: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> Callable[[float], Fit]:
+def exact(kernel: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> Solver:
     """With G = (K + penalty / weights)⁻¹, a left-out group's residuals are its own block of G, inverted, times its
     coefficients."""
 
-    def fit(penalty: float) -> Fit:
-        system = kernel.copy()
-        system[np.diag_indices_from(system)] += penalty / weights
-        root = _inverse_root(system).T
+    def fit(penalty: float, judged: np.ndarray) -> Fit:
+        root = _inverse_root(kernel, penalty / weights).T
         coefficients = root @ (root.T @ targets.astype(root.dtype))
-        return coefficients, targets - _solve_blocks(root, coefficients, groups, complement=False)
+        held_out = targets.copy()
+        for rows in _like_groups(groups, judged, np.zeros(len(groups)), len(root)):
+            held_out[rows] -= np.linalg.solve(_products(root[rows]), coefficients[rows])
+        return coefficients, held_out[judged]
 
     return fit
 
 
 def low_rank(
-    across: np.ndarray, among: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
-) -> Callable[[float], Fit]:
-    """Nyström's approximation, from the kernel `across` rows and landmarks, and `among` the landmarks."""
-    whiten = cholesky(among + JITTER * np.eye(len(among), dtype=among.dtype), lower=True)
+    across: np.ndarray, landmarks: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> Solver:
+    """Nyström's approximation, from the kernel `across` all rows and the `landmarks` among them, which it overwrites.
+
+    A left-out group's landmarks are left out with it. Otherwise a landmark's score would be far noisier than a new
+    lesion's, and a calibration learned from it would be wrong."""
+    whiten = _inverse_root(across[landmarks], JITTER)
     scale = np.sqrt(weights)[:, None].astype(across.dtype)
-    mapped = solve_triangular(whiten, across.T, lower=True, overwrite_b=True, check_finite=False).T
+    mapped = _times(whiten, across.T, overwrite=True).T
     mapped *= scale
     gram, scaled_targets = mapped.T @ mapped, (targets * scale).astype(across.dtype)
+    moments = mapped.T @ scaled_targets
+    place = np.full(len(groups), -1)
+    place[landmarks] = np.arange(len(landmarks))
 
-    def fit(penalty: float) -> Fit:
-        root = _inverse_root(gram + np.diag(np.full(len(gram), penalty, gram.dtype)))
-        leverage = mapped @ root.T
-        projected = leverage.T @ scaled_targets
-        residuals = _solve_blocks(leverage, scaled_targets - leverage @ projected, groups, complement=True)
-        return solve_triangular(whiten, root.T @ projected, lower=True, trans="T"), targets - residuals / scale
+    def fit(penalty: float, judged: np.ndarray) -> Fit:
+        # In these coordinates the hat matrix is leverage @ leverage.T, and holding a landmark's coefficient at zero
+        # is a projection away from its row of `unmap`.
+        root = _inverse_root(gram, penalty)
+        unmap, solution = _times(root, whiten).T, root @ moments
+        coefficients = unmap @ solution
+        residuals = (scaled_targets - mapped @ (root.T @ solution)).astype(float)
+        for rows in _like_groups(groups, judged, place >= 0, len(root)):
+            leverage = _times(root, mapped[rows.ravel()].T, overwrite=True).T.reshape(*rows.shape, -1)
+            own = place[rows][place[rows] >= 0].reshape(len(rows), -1)
+            overlap = (leverage @ unmap[own].mT).astype(float)
+            pull = np.linalg.solve(_products(unmap[own]), overlap.mT).mT
+            hat = _products(leverage) - pull @ overlap.mT
+            residuals[rows] = np.linalg.solve(np.eye(rows.shape[1]) - hat, residuals[rows] + pull @ coefficients[own])
+        return coefficients, (targets - residuals / scale)[judged]
 
     return fit
 
 
-def _inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """R with RᵀR = matrix⁻¹. It overwrites `matrix`."""
-    lower = cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+def _inverse_root(matrix: np.ndarray, ridge: np.ndarray | float) -> np.ndarray:
+    """The lower triangle R with RᵀR = (matrix + ridge)⁻¹."""
+    system = matrix.copy()
+    system[np.diag_indices_from(system)] += ridge
+    lower = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
     return get_lapack_funcs("trtri", (lower,))(lower, lower=True, overwrite_c=True)[0]
 
 
-def _solve_blocks(factor: np.ndarray, right: np.ndarray, groups: np.ndarray, complement: bool) -> np.ndarray:
-    """Solves each group's block of FFᵀ (or of I − FFᵀ) against its rows of `right`."""
-    diagonal = np.einsum("ij,ij->i", factor, factor)
-    solved = right / (1 - diagonal if complement else diagonal)[:, None]
-    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
-    for end, size in zip(sizes.cumsum()[sizes > 1], sizes[sizes > 1], strict=True):
-        rows = order[end - size : end]
-        block = (factor[rows] @ factor[rows].T).astype(float)
-        solved[rows] = np.linalg.solve(np.eye(size) - block if complement else block, right[rows])
-    return solved
+def _times(lower: np.ndarray, matrix: np.ndarray, overwrite: bool = False) -> np.ndarray:
+    """A triangle's product takes half the time of a full one."""
+    return get_blas_funcs("trmm", (lower,))(1, lower, matrix, lower=True, overwrite_b=overwrite)
+
+
+def _products(stack: np.ndarray) -> np.ndarray:
+    return (stack @ stack.mT).astype(float)
+
+
+def _like_groups(groups: np.ndarray, judged: np.ndarray, marked: np.ndarray, width: int) -> list[np.ndarray]:
+    """Each judged group's rows, in stacks (groups, rows) of those with the same size and the same number marked."""
+    order, sizes, marks = np.argsort(groups, kind="stable"), np.bincount(groups), np.bincount(groups, marked)
+    wanted, stacks = np.bincount(groups, judged) > 0, []
+    for size, count in np.unique(np.column_stack([sizes, marks.astype(int)])[wanted], axis=0):
+        starts = (sizes.cumsum() - sizes)[wanted & (sizes == size) & (marks == count)]
+        rows = order[starts[:, None] + np.arange(size)]
+        stacks += np.array_split(rows, min(len(rows), -(-rows.size * width // CELLS_AT_ONCE)))
+    return stacks

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import ridge_regression
 
-from baselines.models.components import axes_by_player, project
+from baselines.models.components import narrow
 from baselines.models.head import Head, Training
 from baselines.models.tuning import centred, climb, cross_predict, inner_splits, log_loss, log_prior
 from baselines.splits import Split
+from features.blocks import player_spans
+from features.matrix import Features
 
 RIDGE_COMPONENTS = 192
 RIDGE_PENALTY = 1.0
@@ -33,7 +35,7 @@ class TreeHead(Head):
     def _fit(self, training: Training) -> np.ndarray:
         inputs, labels = self._learn_inputs(training), training.labels
         self.start_ = log_prior(labels, len(self.classes_))
-        train, rest = training.splits[0]
+        train, rest = training.sample_splits[0]
 
         def trial(depth: float) -> tuple[float, tuple[Any, int]]:
             stopped = self._boost((inputs[train], labels[train]), int(depth), MOST_ROUNDS, (inputs[rest], labels[rest]))
@@ -43,19 +45,20 @@ class TreeHead(Head):
         self._note("depth", depth, at_edge=False)
         self._note("rounds", rounds, at_edge=rounds == MOST_ROUNDS)
 
-        def fit(rows: np.ndarray | slice) -> Any:
-            return first if rows is train else self._boost((inputs[rows], labels[rows]), int(depth), rounds, None)[0]
+        def fit(rows: np.ndarray) -> Any:
+            if np.array_equal(rows, train):
+                return first
+            return self._boost((inputs[rows], labels[rows]), int(depth), rounds, None)[0]
 
-        self.booster_ = self._dump(fit(slice(None)))  # As text, a saved model needs none of the library's classes.
+        # As text, a saved model needs none of the library's classes.
+        self.booster_ = self._dump(fit(np.arange(len(labels))))
         return centred(cross_predict(training.splits, lambda rows, others: self._margins(fit(rows), inputs[others])))
 
     def _learn_inputs(self, training: Training) -> np.ndarray:
         targets = centred(np.eye(len(self.classes_))[training.labels].T).T
         splits = inner_splits(training.labels, training.groups, RIDGE_FOLDS, self.random_state)
-        axes = axes_by_player(training.scaled, self._blocks(), RIDGE_COMPONENTS, self.random_state)
         self.maps_, inputs = [], []
-        for span, own in zip(self._players(), axes, strict=True):
-            columns = training.scaled[:, span] @ own
+        for own, columns in narrow(training.features, self.scaler_, RIDGE_COMPONENTS, self.random_state):
             if len(own) > RIDGE_COMPONENTS:
                 held_out, coefficients = _ridge_scores(columns.astype(float), targets, splits)
                 own = np.hstack([own[:, :KEPT_COMPONENTS], own @ coefficients])
@@ -64,16 +67,19 @@ class TreeHead(Head):
             inputs.append(columns)
         return np.hstack(inputs, dtype=np.float32)
 
-    def _inputs(self, scaled: np.ndarray) -> np.ndarray:
-        return project(scaled, self._blocks(), self.maps_).astype(np.float32)
+    def _inputs(self, features: Features) -> np.ndarray:
+        maps = list(zip(player_spans(features.blocks), self.maps_, strict=True))
+        return self.scaler_.apply(
+            features, lambda scaled: np.hstack([scaled[:, span] @ own for span, own in maps], dtype=np.float32)
+        )
 
-    def _scores(self, raw: np.ndarray, scaled: np.ndarray) -> np.ndarray:
-        return centred(self._margins(self._load(self.booster_), self._inputs(scaled)))
+    def _scores(self, features: Features) -> np.ndarray:
+        return centred(self._margins(self._load(self.booster_), self._inputs(features)))
 
-    def _explain(self, raw: np.ndarray, scaled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         """The library's own TreeSHAP values, summed over each player's inputs."""
-        values = self._contributions(self._load(self.booster_), self._inputs(scaled))
-        values = centred(values.reshape(len(scaled), len(self.classes_), -1).transpose(0, 2, 1).astype(float))
+        values = self._contributions(self._load(self.booster_), self._inputs(features))
+        values = centred(values.reshape(len(features), len(self.classes_), -1).transpose(0, 2, 1).astype(float))
         starts = np.cumsum([0] + [own.shape[1] for own in self.maps_[:-1]])
         return np.add.reduceat(values[:, :-1], starts, axis=1), values[0, -1]
 

@@ -9,30 +9,17 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from baselines.models.boosters import LightGBMHead, XGBoostHead
+from baselines.models import HEADS, head_class
 from baselines.models.calibration import Affine
 from baselines.models.ensembles import GeometricMean
 from baselines.models.fusion import BlockScaler
-from baselines.models.kernel import KernelHead
-from baselines.models.logistic import LogisticHead
 from baselines.models.novelty import Novelty
 from features.blocks import Block
 from features.errors import InputError
 
 # These names and their attributes' names are the saved format: renaming one needs a migration.
 CLASSES = {
-    kind.__name__: kind
-    for kind in (
-        Affine,
-        Block,
-        BlockScaler,
-        GeometricMean,
-        KernelHead,
-        LightGBMHead,
-        LogisticHead,
-        Novelty,
-        XGBoostHead,
-    )
+    kind.__name__: kind for kind in (Affine, Block, BlockScaler, GeometricMean, Novelty, *map(head_class, HEADS))
 }
 
 

@@ -2,7 +2,6 @@
 
 import json
 import platform
-from importlib.metadata import PackageNotFoundError, version
 
 import pandas as pd
 
@@ -15,32 +14,18 @@ from baselines.report.tables import paper_tables
 from baselines.results import description
 from baselines.results.findings import Findings
 from features.store import sha256
+from features.versions import LIBRARIES, version_of
 
 FORMAT = 1
-PACKAGES = (
-    "dermprobe",
-    "numpy",
-    "pandas",
-    "scipy",
-    "scikit-learn",
-    "lightgbm",
-    "xgboost",
-    "shap",
-    "torch",
-    "timm",
-    "open_clip_torch",
-    "openvino",
-    "pillow",
-)
 
 
-def metrics_table(findings: Findings) -> pd.DataFrame:
+def _metrics_table(findings: Findings) -> pd.DataFrame:
     table = findings.metrics.copy()
     table.insert(1, "task", findings.cohort.task)
     return table
 
 
-def predictions_table(findings: Findings, model: Scored) -> pd.DataFrame:
+def _predictions_table(findings: Findings, model: Scored) -> pd.DataFrame:
     truth = findings.truth
     lesions = findings.cohort.lesions.loc[truth.ids]
     known = pd.DataFrame(
@@ -54,9 +39,9 @@ def result_files(findings: Findings) -> dict[str, bytes]:
     models = [model for model in findings.models if model.kind != "calls"]
     stems = file_names([model.name for model in models])
     files = {
-        f"predictions/{stems[model.name]}.csv": spreadsheet_csv(predictions_table(findings, model)) for model in models
+        f"predictions/{stems[model.name]}.csv": spreadsheet_csv(_predictions_table(findings, model)) for model in models
     }
-    files["metrics.csv"] = spreadsheet_csv(metrics_table(findings))
+    files["metrics.csv"] = spreadsheet_csv(_metrics_table(findings))
     files["comparisons.csv"] = spreadsheet_csv(findings.comparisons)
     files["decisions.csv"] = challenge_csv(truth.ids[lead.answered], lead.decisions[lead.answered], truth.classes)
     files["exclusions.csv"] = spreadsheet_csv(description.exclusions(findings.cohort, with_names=True))
@@ -73,27 +58,22 @@ def result_files(findings: Findings) -> dict[str, bytes]:
     return files
 
 
-def manifest(verb: str, data: object, findings: Findings, settings: Settings, **more: object) -> bytes:
+def manifest(verb: str, findings: Findings, settings: Settings, **more: object) -> bytes:
     cohort = findings.cohort
     images = cohort.images.drop(columns="path")
     tables = "".join(table.to_csv(lineterminator="\n") for table in (cohort.lesions, cohort.metadata, images))
     record = {
         "format": FORMAT,
         "command": verb,
-        "data": data,
+        "name": cohort.name,
         "synthetic": cohort.synthetic,
         "task": cohort.task,
         "seed": settings.seed,
         "settings": settings.model_dump(),
         "data_sha256": sha256(tables.encode()),
-        "versions": {"python": platform.python_version()} | {package: _version(package) for package in PACKAGES},
+        "versions": {"python": platform.python_version()}
+        | {name: version_of(name) for name in ("dermprobe", *LIBRARIES)},
+        "notes": [check.message for check in findings.checks if not check.passed],
         **more,
     }
     return json.dumps(record, indent=1, default=str).encode()
-
-
-def _version(package: str) -> str | None:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return None

@@ -10,9 +10,10 @@ from scipy.special import softmax
 
 from baselines.models.novelty import Novelty
 from baselines.output.estimators import load_estimator
-from features.blocks import Block, Features
+from features.blocks import Block
 from features.concepts import Concept
 from features.errors import InputError
+from features.matrix import Features
 from features.store import sha256
 
 FORMAT = 1
@@ -73,8 +74,8 @@ class SavedModel:
         logits = []
         for position in range(len(self.card.members)):
             head = self._load(estimator_file(position))
-            logits.append(head.logits(features.take(head.blocks)))
-        probabilities = np.zeros((len(features.values), len(self.card.classes)))
+            logits.append(head.logits(features.only(head.blocks)))
+        probabilities = np.zeros((len(features), len(self.card.classes)))
         probabilities[:, self.card.trained] = softmax(
             self._load(estimator_file(None)).logits(np.stack(logits, axis=1)), axis=1
         )

@@ -1,11 +1,13 @@
 """Tables as CSV, Markdown and LaTeX, in which a user's text stays text."""
 
+import io
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
-from features.tables import FORMULA_STARTS
+from features.tables import FORMULA_STARTS, GUARDED
 
 LATEX = {
     "\\": r"\textbackslash{}",
@@ -28,6 +30,15 @@ def spreadsheet_csv(table: pd.DataFrame) -> bytes:
     """A cell that a spreadsheet would run as a formula gets an apostrophe, which dermprobe's reader removes."""
     guarded = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(_guard))
     return guarded.rename(columns=_guard).to_csv(index=False, lineterminator="\n", float_format="%.8g").encode()
+
+
+def read_sheet(content: bytes, text: Collection[int] | None = None) -> pd.DataFrame:
+    """What `spreadsheet_csv` wrote. The columns at the `text` positions (by default, all) stay text."""
+    cells = pd.read_csv(io.BytesIO(content), header=None, dtype="str", na_filter=False)
+    cells = cells.apply(lambda column: column.mask(column.str.startswith(GUARDED), column.str[1:]))
+    body = cells.iloc[1:].reset_index(drop=True)
+    body = body.apply(lambda column: column if text is None or column.name in text else pd.to_numeric(column))
+    return body.set_axis(list(cells.iloc[0]), axis=1)
 
 
 def challenge_csv(ids: pd.Index, scores: np.ndarray, classes: tuple[str, ...]) -> bytes:

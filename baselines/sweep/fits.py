@@ -12,7 +12,7 @@ from baselines.models.ensembles import Ensemble, GeometricMean
 from baselines.models.head import Head
 from baselines.models.logistic import LogisticHead
 from baselines.output.estimators import dump_estimator
-from features.blocks import Features
+from features.matrix import Features
 from features.store import read_sealed, write_sealed
 
 
@@ -54,9 +54,9 @@ class Fit:
 
 
 def fit_head(head: Head, features: Features, fold: Fold, explain: bool, save: bool) -> Fit:
-    blocks = head.blocks or ()
-    head = clone(head).fit(features.take(blocks, fold.training), fold.labels, fold.groups)
-    held_out = features.take(blocks, fold.held_out)
+    head, held_out = clone(head).fit(features[fold.training], fold.labels, fold.groups), features[fold.held_out]
+    if save:
+        head.compact()
     arrays = {"inner": head.held_out_, "logits": head.logits(held_out) if len(held_out) else head.held_out_[:0]}
     if explain:
         values, arrays["base"] = head.explain(held_out)

@@ -5,22 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from baselines.models.boosters import LightGBMHead, XGBoostHead
+from baselines.models import HEADS, head_class
 from baselines.models.custom import CustomHead
 from baselines.models.ensembles import Ensemble, GeometricMean, Stack, WeightedMean
 from baselines.models.head import Head
-from baselines.models.kernel import KernelHead
 from baselines.models.logistic import LogisticHead, SparseLogisticHead
 from baselines.models.prevalence import PrevalenceHead
 from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
 from features.errors import InputError, unknown
 
-HEADS: dict[str, type[Head]] = {
-    "kernel": KernelHead,
-    "logistic": LogisticHead,
-    "lightgbm": LightGBMHead,
-    "xgboost": XGBoostHead,
-}
 FINAL, ALL, BOTTLENECK, PREVALENCE = "final", "all", "bottleneck", "prevalence"
 MAPPED = f"logistic-{ALL}"
 # The MIDAS paper's ensembles of the three views.
@@ -159,7 +152,7 @@ def _maker(head: Any) -> tuple[str, Callable[..., Head]]:
     if isinstance(head, str):
         if head.casefold() not in HEADS:
             raise unknown("head", head, HEADS)
-        return head.casefold(), HEADS[head.casefold()]
+        return head.casefold(), head_class(head.casefold())
     name, estimator = head if isinstance(head, tuple) else (type(head).__name__.casefold(), head)
     if name in HEADS or not (hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")):
         raise InputError(f"The head '{name}' needs a name of its own, and predict_proba or decision_function.")

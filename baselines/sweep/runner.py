@@ -1,10 +1,8 @@
 """Fits a plan on every fold, and `final` on all the training lesions."""
 
-import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 from scipy.special import softmax
@@ -14,9 +12,10 @@ from baselines.models.custom import CustomHead
 from baselines.outcomes import Rule, Scored, Truth, decide
 from baselines.splits import in_row_order, splits_of
 from baselines.sweep.fits import Fit, Fold, fit_blend, fit_head
-from baselines.sweep.plan import FINAL, Blend, Plan
-from baselines.sweep.scheduler import Job, run_jobs
-from features.blocks import Features, players, spans
+from baselines.sweep.plan import FINAL, Plan
+from baselines.sweep.scheduler import Fitter, Job
+from features.blocks import players
+from features.matrix import Features, digest_of
 
 # The number of the fit that trains on every training lesion and predicts the test lesions.
 WHOLE = -1
@@ -87,62 +86,68 @@ def run_sweep(
     features: Features,
     truth: Truth,
     folds: dict[int, Fold],
-    folder: Path,
-    workers: int,
+    fitter: Fitter,
     rivals: Mapping[str, np.ndarray] | None = None,
 ) -> Sweep:
     """`rivals` has other models' logits for every row of `features`."""
-    block_digests = {block: _digest(features.values[:, span]) for block, span in spans(features.blocks)}
+    with fitter:
+        fits, computed = fitter.run(_head_jobs(plan, features, folds), "Fitting")
+        sweep = Sweep(plan, truth, list(players(features.blocks)), folds, fits, computed)
+        blended, newly_blended = fitter.run(_blend_jobs(sweep, rivals or {}), "Ensembling")
+    return replace(sweep, fits=fits | blended, computed=computed + newly_blended)
+
+
+def _head_jobs(plan: Plan, features: Features, folds: dict[int, Fold]) -> dict[tuple[str, int], Job]:
     jobs = {}
     for name, model in plan.models.items():
+        own = features.only(model.blocks)
         for number, fold in folds.items():
             if number != WHOLE or name in plan.blends[0].members:
                 wishes = {"explain": name in plan.explained and number != WHOLE, "save": number == WHOLE}
-                inputs: list[object] = [
-                    _described(model.head, fold),
-                    [block_digests[block] for block in model.blocks],
-                    wishes,
-                ]
                 # The code of a user's own estimator can change without any sign here, so its fits are not cached.
-                cached = None if isinstance(model.head, CustomHead) else inputs
-                jobs[name, number] = Job(cached, partial(fit_head, model.head, features, fold, **wishes))
-    fits, computed = run_jobs(jobs, folder, workers, "Fitting")
+                cached = not isinstance(model.head, CustomHead)
+                inputs = [_described(model.head, fold), own.digests(), wishes] if cached else None
+                jobs[name, number] = Job(inputs, partial(fit_head, model.head, own, fold, **wishes))
+    return jobs
 
-    sweep = Sweep(plan, truth, list(players(features.blocks)), folds, fits, computed)
+
+def _blend_jobs(sweep: Sweep, rivals: Mapping[str, np.ndarray]) -> dict[tuple[str, int], Job]:
+    @cache  # Several blends have the same members.
+    def gathered(names: tuple[str, ...], number: int, explain: bool) -> tuple[dict[str, np.ndarray], str]:
+        members = _members(sweep, names, number, explain, rivals)
+        return members, digest_of(*members.values())
+
     jobs = {}
-    for blend in plan.blends:
-        for number, fold in folds.items():
+    for blend in sweep.plan.blends:
+        for number, fold in sweep.folds.items():
             if number != WHOLE or blend.name == FINAL:
-                members = _members(sweep, blend, number, rivals or {})
-                inputs = [
-                    _described(blend.ensemble, fold),
-                    _digest(members["inner"], members["logits"]),
-                    list(members),
-                    number == WHOLE,
-                ]
+                members, digest = gathered(
+                    blend.members, number, blend.name in sweep.plan.explained and number != WHOLE
+                )
+                inputs = [_described(blend.ensemble, fold), digest, number == WHOLE]
                 jobs[blend.name, number] = Job(
                     inputs, partial(fit_blend, blend.ensemble, members, fold, number == WHOLE)
                 )
-    blended, newly_blended = run_jobs(jobs, folder, workers, "Ensembling")
-    return Sweep(plan, truth, sweep.players, folds, fits | blended, computed + newly_blended)
+    return jobs
 
 
-def given_logits(logits: np.ndarray, fold: Fold) -> dict[str, np.ndarray]:
+def _given_logits(logits: np.ndarray, fold: Fold) -> dict[str, np.ndarray]:
     """Another model's answers as a member's arrays. It learned nothing here, so all of them count as held out."""
     return {"inner": logits[fold.training][:, fold.classes], "logits": logits[fold.held_out][:, fold.classes]}
 
 
-def _members(sweep: Sweep, blend: Blend, number: int, rivals: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _members(
+    sweep: Sweep, names: tuple[str, ...], number: int, explain: bool, rivals: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
     fold = sweep.folds[number]
     arrays = [
-        given_logits(rivals[name], fold) if name in rivals else sweep.fits[name, number].arrays
-        for name in blend.members
+        _given_logits(rivals[name], fold) if name in rivals else sweep.fits[name, number].arrays for name in names
     ]
     members = {part: np.stack([own[part] for own in arrays], axis=1) for part in ("inner", "logits")}
-    if blend.name in sweep.plan.explained and number != WHOLE:
+    if explain:
         members["base"] = np.stack([own["base"] for own in arrays])
         members["shap"] = np.zeros((len(fold.held_out), len(sweep.players), len(arrays), len(fold.classes)), np.float32)
-        for member, (name, own) in enumerate(zip(blend.members, arrays, strict=True)):
+        for member, (name, own) in enumerate(zip(names, arrays, strict=True)):
             places = [sweep.players.index(player) for player in players(sweep.plan.models[name].blocks)]
             members["shap"][:, places, member] = own["shap"]
     return members
@@ -150,11 +155,4 @@ def _members(sweep: Sweep, blend: Blend, number: int, rivals: Mapping[str, np.nd
 
 def _described(estimator: BaseEstimator, fold: Fold) -> list[str]:
     settings = repr(estimator.get_params(deep=False))
-    return [type(estimator).__name__, settings, _digest(fold.training, fold.held_out, fold.labels, fold.groups)]
-
-
-def _digest(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256(repr([array.shape for array in arrays]).encode())
-    for array in arrays:
-        digest.update(array.tobytes())
-    return digest.hexdigest()
+    return [type(estimator).__name__, settings, digest_of(fold.training, fold.held_out, fold.labels, fold.groups)]

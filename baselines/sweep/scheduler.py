@@ -1,19 +1,27 @@
 """Runs fits in parallel, and only those that the cache lacks."""
 
 import os
-from collections.abc import Callable, Hashable
+import sys
+from collections.abc import Callable, Generator, Hashable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-import joblib
+from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
+from baselines.config import Settings
+from baselines.models.kernel import EXACT_ROWS, LANDMARKS
 from baselines.sweep.fits import Fit
+from features.matrix import Features
+from features.parallel.cluster import cluster_pool
+from features.parallel.pool import Pool
+from features.parallel.worker import Worker
 from features.progress import progress_bar
-from features.store import name_of, sha256
+from features.store import Store, name_of
+from features.versions import code_digest, version_of
 
 Name = TypeVar("Name", bound=Hashable)
 FITTING_CODE = (
@@ -22,9 +30,10 @@ FITTING_CODE = (
     "baselines/sweep/fits.py",
     "baselines/output/estimators.py",
     "features/blocks.py",
+    "features/matrix.py",
 )
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm", "xgboost")
-WORKER_BYTES = 400 * 1024**2
+WORKER_BYTES = 600 * 1024**2
 FEWEST_FOR_WORKERS = 150
 
 
@@ -36,44 +45,65 @@ class Job:
     fit: Callable[[], Fit]
 
 
-@cache
-def _code_version() -> list[str]:
-    """A fit is reused only by the code that made it, so no one has to remember to raise a version."""
-    root = Path(__file__).parents[2]
-    sources = [path for pattern in FITTING_CODE for path in sorted(root.glob(pattern))]
-    return [sha256(path.read_bytes()) for path in sources] + [version(library) for library in LIBRARIES]
+def _worker_count(rows: int, columns: int, own_heads: bool) -> int:
+    """As many as there are cores, within half of the machine's memory. A tiny sweep ends before workers would start.
 
-
-def worker_count(rows: int, columns: int) -> int:
-    """As many as there are cores, within half of the machine's memory. A tiny sweep ends before workers would start."""
+    The kernel head needs the most memory, unless a user's `own_heads` must have all the features at once."""
     if rows < FEWEST_FOR_WORKERS:
         return 1
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 * 1024**3
-    each = WORKER_BYTES + 4 * rows * (3 * columns + 2 * min(rows, 10_000))
-    return max(1, min(joblib.cpu_count(only_physical_cores=True), memory // 2 // each))
+    exact = min(rows, EXACT_ROWS) if rows <= 2 * EXACT_ROWS else 0  # A fold may be exact though the whole is not.
+    cells = max(2 * exact * (columns + exact), LANDMARKS * (columns + 2 * rows), 2 * rows * columns * own_heads)
+    return max(1, min(cpu_count(only_physical_cores=True), memory // 2 // (WORKER_BYTES + 4 * cells)))
 
 
-def run_jobs(jobs: dict[Name, Job], folder: Path, workers: int, description: str) -> tuple[dict[Name, Fit], list[Name]]:
-    """Every job's fit, and the names of those that had to be computed."""
-    paths = {name: folder / name_of([job.inputs, _code_version()]) for name, job in jobs.items() if job.inputs}
-    fits = {name: fit for name, path in paths.items() if (fit := Fit.read(path))}
-    pending = [name for name in jobs if name not in fits]
-    if pending:
-        calls = (joblib.delayed(_run)(name, jobs[name].fit, paths.get(name)) for name in pending)
-        with (
-            progress_bar(description, len(pending), "fits") as advance,
-            joblib.parallel_config("loky", inner_max_num_threads=1),
-        ):
-            for name, fit in joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)(calls):
-                fits[name] = fit
-                advance(1)
-    return fits, pending
+class Fitter(ExitStack):
+    """Has up to `workers` processes, here or on the `scheduler`'s cluster, from its first fit to the end of its `with`
+    block. One local worker is this process itself."""
+
+    def __init__(self, store: Store, workers: int | None, scheduler: str | None = None) -> None:
+        super().__init__()
+        self.store, self.workers, self.scheduler = store, workers, scheduler
+        self.pool: Pool | None = None
+
+    def run(self, jobs: dict[Name, Job], description: str) -> tuple[dict[Name, Fit], list[Name]]:
+        """Every job's fit, and the names of those that had to be computed."""
+        code = [code_digest(*FITTING_CODE), *map(version_of, LIBRARIES)]
+        paths = {
+            name: self.store.root / "fits" / name_of([job.inputs, code]) for name, job in jobs.items() if job.inputs
+        }
+        fits = {name: fit for name, path in paths.items() if (fit := Fit.read(path))}
+        pending = [name for name in jobs if name not in fits]
+        if pending:
+            self.pool = self.pool or self.enter_context(self._new_pool())
+            with progress_bar(description, len(pending), "fits") as advance:
+                for name, fit in self.pool.spread(
+                    partial(_fit, name, jobs[name].fit, paths.get(name)) for name in pending
+                ):
+                    fits[name] = fit
+                    advance(1)
+        return fits, pending
+
+    def _new_pool(self) -> AbstractContextManager[Pool]:
+        if self.scheduler:
+            return cluster_pool(self.scheduler, self.store.root, per_thread=True, most=self.workers)
+        # With this process's path, a worker can import the module of a user's own estimator.
+        environment = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        count = self.workers or 1
+        return Pool([Worker(environment) for _ in range(count)] if count > 1 else [])
 
 
-def _run(name: Name, fit: Callable[[], Fit], path: Path | None) -> tuple[Name, Fit]:
+def fitter_for(features: Features, settings: Settings) -> Fitter:
+    workers = settings.workers
+    if not (workers or settings.scheduler):
+        workers = _worker_count(len(features), features.width, settings.has_own_heads)
+    return Fitter(Store(settings.cache), workers, settings.scheduler)
+
+
+def _fit(name: Name, fit: Callable[[], Fit], path: Path | None) -> Generator[tuple[Name, Fit], None, None]:
     # One thread for each fit never oversubscribes, and keeps sums in one order however many workers there are.
     with threadpool_limits(1):
         result = fit()
     if path:
         result.write(path)
-    return name, result
+    yield name, result

@@ -10,7 +10,7 @@ import pandas as pd
 from baselines.config import settings_for
 from baselines.report.terminal import print_table
 from features.errors import unknown
-from features.files import PARTIAL
+from features.files import PARTIAL, clear_scratch
 from features.store import Shelf, digests_in, verified
 
 ACTIONS = ("info", "prune")
@@ -20,7 +20,7 @@ OURS = "[0-9a-f]" * 32
 
 
 def cache(action: str = "info", **options: Any) -> pd.DataFrame:
-    """`prune` removes fitted folds, image maps, damaged shards and abandoned partial files. It keeps the vectors."""
+    """`prune` keeps only downloads and sound vectors: all else is soon computed again."""
     root = settings_for("cache", options).cache
     if action not in ACTIONS:
         raise unknown("action", action, ACTIONS)
@@ -32,17 +32,19 @@ def cache(action: str = "info", **options: Any) -> pd.DataFrame:
         for shelf, recipe in shelves.items()
         if shelf.shards()
     ]
-    fits = list(root.glob(f"fits/{OURS}"))
+    fits, engines = (list(root.glob(f"{folder}/{OURS}")) for folder in ("fits", "engines"))
     downloads = [path for path in root.glob("data/**/*") if path.is_file()]
     rows += [
         ("fitted folds", len(fits), _megabytes(fits)),
+        ("compiled encoders", len(engines), _megabytes(engines)),
         ("downloaded and demo data", len(downloads), _megabytes(downloads)),
     ]
     return pd.DataFrame(rows, columns=["content", "entries", "megabytes"])
 
 
 def _prune(root: Path, shelves: dict[Shelf, dict[str, Any]]) -> None:
-    unwanted = [path for folder in ("fits", "digests") for path in root.glob(f"{folder}/{OURS}")]
+    clear_scratch(root)
+    unwanted = [path for folder in ("fits", "engines", "digests") for path in root.glob(f"{folder}/{OURS}")]
     unwanted += [
         path for path in root.rglob(f".{OURS}{PARTIAL}") if time.time() - path.stat().st_mtime > ABANDONED_SECONDS
     ]

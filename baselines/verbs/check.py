@@ -22,21 +22,11 @@ from features.store import Store
 from features.survey import paths_by_digest, refuse_heavy_loss, survey, without_unreadable
 from features.weights import is_on_disk
 
-# For the estimate, from two laptop-class cores: an image's cost relative to DINOv2-S at 224 pixels, that cost with
-# and without bf16, and the sweep's cost for each lesion and encoder.
-COSTS = {
-    "dinov2-s": 1,
-    "dinov2-b": 3.5,
-    "dinov2-l": 12,
-    "clip-b32": 0.6,
-    "clip-b16": 2.3,
-    "clip-l14": 10,
-    "monet": 12,
-}
-UNKNOWN_COST = 3.5
+# For the estimate, from two laptop-class cores: an image's time in DINOv2-S with and without bf16, and the sweep's time
+# for each lesion and encoder.
 CORE_SECONDS_PER_IMAGE = (0.03, 0.07)
-CORE_SECONDS_PER_LESION = 0.03
-START_SECONDS = 25
+CORE_SECONDS_PER_LESION = 0.022
+START_SECONDS = 20
 
 
 def check(data: Data, **options: Any) -> dict[str, pd.DataFrame]:
@@ -81,10 +71,7 @@ def _lacking(paths: dict[str, str], recipe: Recipe, store: Store) -> dict[str, f
 
 def _estimate(lacking: dict[str, frozenset[str]], recipe: Recipe, lesions: int) -> pd.DataFrame:
     work = sum(
-        len(lacking[name])
-        * COSTS.get(name.partition("@")[0], UNKNOWN_COST)
-        * ((encoder.size or 224) / 224) ** 2
-        * encoder.turns
+        len(lacking[name]) * encoder.cost * ((encoder.size or 224) / 224) ** 2 * encoder.turns
         for name, encoder in recipe.networks.items()
     )
     cores = cpu_count(only_physical_cores=True)

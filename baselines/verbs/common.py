@@ -5,6 +5,8 @@ from pathlib import Path
 
 from baselines.config import Settings
 from baselines.output.folder import require_usable
+from baselines.output.result import Result
+from baselines.report.terminal import print_table, say
 from features import concepts, datasets
 from features.build import MONET, Recipe, automatic_concepts, source_name
 from features.cohort import Cohort
@@ -50,7 +52,11 @@ def recipe_for(cohort: Cohort, settings: Settings) -> Recipe:
         for concept in concepts.vocabulary(name)
     }
     recipe = Recipe(
-        names, source, tuple(vocabulary.values()), settings.weights, Hardware(settings.device, settings.float32)
+        names,
+        source,
+        tuple(vocabulary.values()),
+        settings.weights,
+        Hardware(settings.device, settings.float32, settings.scheduler),
     )
     plain = {name.partition("@")[0] for name in recipe.networks}
     for name in settings.weights.keys() - plain:
@@ -70,3 +76,13 @@ def announce(cohort: Cohort) -> None:
 def announce_exclusions(cohort: Cohort) -> None:
     for item in cohort.exclusions:
         console.print(f"Left out {len(item.names):,} {item.unit} ({item.reason}): {few(item.names, 3)}")
+
+
+def show_result(result: Result) -> None:
+    record = result.record
+    origin = "SYNTHETIC lesions" if record["synthetic"] else record["name"]
+    title = f"{origin}, task {record['task']}: held-out results with 95% intervals"
+    print_table(result.tables["models"].iloc[:, [0, 2, 3, 4]], title)
+    for note in record["notes"]:
+        say(f"Note: {note}")
+    say(f"Report: {result.folder / 'report.html'}")

@@ -16,18 +16,19 @@ from baselines.results.tables import COLUMNS, TEST, rows_of
 from baselines.stats.bootstrap import resample_counts
 from baselines.sweep.plan import FINAL
 from baselines.sweep.runner import WHOLE, Sweep
-from features.blocks import Features
-from features.build import Embedded, Recipe
+from features.build import Embedded
+from features.matrix import Features
 from features.store import name_of, sha256
 
 
 def deliver_final(
-    findings: Findings, sweep: Sweep, features: Features, embedded: Embedded, recipe: Recipe, settings: Settings
+    findings: Findings, sweep: Sweep, features: Features, embedded: Embedded, settings: Settings
 ) -> dict[str, bytes]:
     """The files. What the test lesions show is added to `findings`."""
     cohort, whole, members = findings.cohort, sweep.folds[WHOLE], sweep.plan.blends[0].members
+    recipe = embedded.recipe
     rule = sweep.rule(FINAL, WHOLE, settings.rule, settings.sensitivity)
-    novelty = learn_novelty(features, whole.training, whole.groups, settings.seed)
+    novelty = learn_novelty(features[whole.training], whole.groups, settings.seed)
     files = {NOVELTY: dump_estimator(novelty)}
     for position, name in (*enumerate(members), (None, FINAL)):
         files[estimator_file(position)] = sweep.fits[name, WHOLE].arrays.pop("saved").tobytes()
@@ -58,7 +59,7 @@ def deliver_final(
     files["test_predictions.csv"] = spreadsheet_csv(table)
     labelled = lesions["label"].notna().to_numpy()
     if novelty:
-        findings.checks.append(shift_check(unlike_training(novelty, features, whole.held_out)))
+        findings.checks.append(shift_check(unlike_training(novelty, features[whole.held_out])))
     if not labelled.all():
         files["submission.csv"] = challenge_csv(lesions.index[~labelled], answers.decisions[~labelled], cohort.classes)
     if labelled.any():

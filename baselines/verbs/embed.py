@@ -1,6 +1,5 @@
 """`dermprobe embed`: fills the cache, and can export the vectors."""
 
-import io
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ from baselines.output.folder import require_usable
 from baselines.report.terminal import say
 from baselines.verbs.common import Data, announce_exclusions, recipe_for, request_of
 from features import build, datasets
-from features.files import write_whole
+from features.files import whole_file
 from features.store import Store
 
 
@@ -33,7 +32,6 @@ def embed(data: Data, **options: Any) -> pd.DataFrame:
         for part, values in parts.items()
     }
     if settings.export:
-        file = io.BytesIO()
         arrays: dict[str, Any] = {
             "image": names.to_numpy(str),
             "concepts": embedded.scores.to_numpy(np.float32),
@@ -41,8 +39,8 @@ def embed(data: Data, **options: Any) -> pd.DataFrame:
             "concept_source": np.array(recipe.concepts),
             **blocks,
         }
-        np.savez(file, **arrays)
-        write_whole(settings.export, file.getvalue())
+        with whole_file(settings.export) as file:
+            np.savez(file, **arrays)
     frames = {name: pd.DataFrame(values, copy=False) for name, values in blocks.items()}
     table = pd.concat(frames | {f"concepts.{recipe.concepts}": embedded.scores}, axis=1).set_axis(names)
     table.attrs["embedded"] = embedded.newly_embedded

@@ -11,14 +11,14 @@ from baselines.config import settings_for
 from baselines.outcomes import training_truth
 from baselines.output.files import manifest, result_files
 from baselines.output.folder import MANIFEST, publish, require_usable
+from baselines.output.result import Result
 from baselines.output.sheets import file_names
 from baselines.results.checks import data_checks
 from baselines.results.findings import judge
 from baselines.results.methods import evaluation_methods
 from baselines.rivals.judging import ensemble_rivals, score_rivals
 from baselines.rivals.matching import gather_rivals
-from baselines.verbs.common import Data, announce_exclusions, load_cohort
-from baselines.verbs.result import Result, show_result
+from baselines.verbs.common import Data, announce_exclusions, load_cohort, show_result
 from features.errors import InputError
 from features.progress import console
 
@@ -43,11 +43,16 @@ def evaluate(data: Data, files: str | Path | Sequence[str | Path] = (), **option
         console.print(f"{name}: {unmatched:,} of {rows:,} rows match no lesion; {left_out:,} lesions have no answer.")
     models = score_rivals(rivals, truth, settings) + ensemble_rivals(rivals, truth, settings)
     findings = judge(cohort, truth, models, [model.name for model in models], settings)
-    findings.tables["matching"] = tallies
+    findings.tables |= {
+        "matching": tallies,
+        "sizes": findings.tables["sizes"].assign(part="all"),  # Nothing is trained here.
+        "cohort": findings.tables["cohort"].rename(columns={"training": "lesions"}),
+    }
     findings.checks = data_checks(cohort, settings.folds)
     findings.methods = evaluation_methods(cohort, truth, [rival.name for rival in rivals], settings)
-    publish(result_files(findings) | {MANIFEST: manifest("evaluate", data, findings, settings, files=paths)}, folder)
-    return Result(folder, findings)
+    written = result_files(findings) | {MANIFEST: manifest("evaluate", findings, settings, data=data, files=paths)}
+    publish(written, folder)
+    return Result(folder, written)
 
 
 show = show_result

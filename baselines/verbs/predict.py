@@ -16,13 +16,14 @@ from baselines.output.sheets import challenge_csv, spreadsheet_csv
 from baselines.report.terminal import print_table
 from baselines.verbs.common import Data, announce_exclusions, request_of
 from features import build, datasets
-from features.blocks import METADATA, Features
+from features.blocks import METADATA
 from features.cohort import Cohort
 from features.datasets.request import Request
 from features.errors import InputError, few
 from features.files import write_whole
 from features.imported import is_imported
 from features.jobs import Hardware, target_for
+from features.matrix import Features
 from features.progress import console
 from features.store import Store, name_of
 
@@ -41,7 +42,7 @@ def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
     recipe = _recipe(card, settings, store)
     embedded = build.embed(cohort, recipe, store)
     cohort = embedded.cohort
-    features = build.lesion_features(embedded, recipe, [block for block in card.blocks if block.kind == METADATA])
+    features = build.lesion_features(embedded, [block for block in card.blocks if block.kind == METADATA])
     features = _as_trained(features, card, recipe)
     announce_exclusions(cohort)
 
@@ -51,9 +52,7 @@ def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
             scores, np.array([np.inf if threshold is None else threshold for threshold in card.thresholds])
         )
     table = pd.DataFrame(scores, cohort.lesions.index, card.classes)
-    table.attrs["unlike_training"] = unlike = list(
-        table.index[unlike_training(model.novelty(), features, np.arange(len(table)))]
-    )
+    table.attrs["unlike_training"] = unlike = list(table.index[unlike_training(model.novelty(), features)])
     if unlike:
         console.print(
             f"{len(unlike)} lesions have a picture unlike any in training; do not trust their scores: {few(unlike)}"
@@ -100,7 +99,7 @@ def _recipe(card: Card, settings: Settings, store: Store) -> build.Recipe:
         card.concepts,
         card.vocabulary,
         card.weights | settings.weights,
-        Hardware(settings.device, card.float32),
+        Hardware(settings.device, card.float32, settings.scheduler),
     )
     trained = dict(zip(encoders, card.encoders, strict=True))
     for name, encoder in recipe.networks.items():
@@ -127,7 +126,7 @@ def _as_trained(features: Features, card: Card, recipe: build.Recipe) -> Feature
     for block in card.blocks:
         if block.source in names.values() and block.view in views and block not in features.blocks:
             raise InputError(f"The vectors of {block.source} do not have the run's width of {block.width}.")
-    gaps = {block.player: np.isnan(features.take([block])[:, 0]) for block in card.blocks}
+    gaps = {block.player: np.isnan(features.only([block]).matrix()[:, 0]) for block in card.blocks}
     if absent := [player for player, gap in gaps.items() if gap.all()]:
         console.print(f"Predicting without: {few(absent, 8)}.")
     if partly := [f"{player} ({gap.sum()})" for player, gap in gaps.items() if gap.any() and not gap.all()]:

@@ -4,11 +4,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-from baselines.config import PRESETS, Settings, settings_for
+import joblib
+
+from baselines.config import Settings, settings_for
 from baselines.explain import audits, cases, summary
 from baselines.outcomes import training_truth
 from baselines.output.files import manifest, result_files
-from baselines.output.folder import MANIFEST, publish, require_usable
+from baselines.output.folder import MANIFEST, is_current, publish, require_usable
+from baselines.output.result import SHAP_INPUTS, Result
 from baselines.output.sheets import file_names
 from baselines.report.cases import cases_page
 from baselines.report.terminal import say
@@ -16,18 +19,22 @@ from baselines.results.findings import Findings
 from baselines.results.methods import sweep_methods
 from baselines.results.sweep_findings import judge_sweep
 from baselines.rivals.judging import as_logits
-from baselines.rivals.matching import gather_rivals
+from baselines.rivals.matching import Rival, gather_rivals
 from baselines.sweep.plan import named_heads, plan_sweep
 from baselines.sweep.runner import Sweep, folds_of, run_sweep, whole_fold
-from baselines.sweep.scheduler import worker_count
-from baselines.verbs.common import Data, announce, announce_exclusions, load_cohort, recipe_for
+from baselines.sweep.scheduler import fitter_for
+from baselines.verbs.common import Data, announce, announce_exclusions, load_cohort, recipe_for, show_result
 from baselines.verbs.deliver import deliver_final
-from baselines.verbs.result import Result, show_result
 from features import build
-from features.blocks import Features, metadata_blocks
+from features.build import Embedded
+from features.concepts import vocabulary
 from features.errors import InputError
+from features.files import scratch_folder
+from features.filling import metadata_blocks
+from features.matrix import Features
 from features.progress import console
 from features.store import Store
+from features.versions import installation
 
 
 class Stopwatch:
@@ -43,13 +50,12 @@ class Stopwatch:
 def run(data: Data = None, **options: Any) -> Result:
     """Cross-validates every model on `data`, fits `final` on all of it, and writes the run's folder."""
     settings, watch = settings_for("run", options), Stopwatch()
-    heads = settings.heads or PRESETS[settings.preset].heads
     store, cohort = Store(settings.cache), load_cohort(data, settings)
     folder = settings.out or Path("reports", file_names([cohort.name])[cohort.name])
     recipe, metadata = recipe_for(cohort, settings), metadata_blocks(cohort)
     # Faults that would end the run are raised before the slow part.
     require_usable(folder)
-    named_heads(heads)
+    named_heads(settings.head_list)
     training_truth(cohort, settings.folds, settings.seed)
     gather_rivals(cohort, settings.predictions or (), settings)
     if not (recipe.encoders or metadata or recipe.concepts != build.NONE):
@@ -58,52 +64,68 @@ def run(data: Data = None, **options: Any) -> Result:
     watch.lap("read")
 
     embedded = build.embed(cohort, recipe, store)
-    cohort, features = embedded.cohort, build.lesion_features(embedded, recipe, metadata)
-    announce_exclusions(cohort)
+    announce_exclusions(embedded.cohort)
     if embedded.targets:
         console.print(f"Embedded {embedded.newly_embedded:,} images; the rest were in the cache.")
-    watch.lap("embed")
+    with scratch_folder(store.root) as scratch:
+        features = build.lesion_features(embedded, metadata, scratch)
+        ours = [entry.name for entry in plan_sweep(features.blocks, settings.head_list, settings.seed).entries]
+        rivals = gather_rivals(embedded.cohort, settings.predictions or (), settings, taken=ours)
+        watch.lap("embed")
+        fingerprint = _fingerprint(data, embedded, features, rivals, settings)
+        if fingerprint and is_current(folder, fingerprint):
+            console.print(f"{folder} already holds this run: the data, the settings and the code are unchanged.")
+            return Result(folder)
+        files = _compute(embedded, features, rivals, settings, watch, data=data, fingerprint=fingerprint)
+    publish(files, folder)
+    return Result(folder, files)
 
+
+def _fingerprint(
+    data: Data, embedded: Embedded, features: Features, rivals: list[Rival], settings: Settings
+) -> str | None:
+    """A name for all that decides a run's files. None with a user's own estimator, whose code may have changed."""
+    if settings.has_own_heads:
+        return None
+    recipes = [target.recipe for target in embedded.targets.values()]
+    given = data, embedded.cohort, embedded.recipe, recipes, features.blocks, features.digests(), rivals
+    return joblib.hash([given, settings.model_dump(), installation()], "sha1")
+
+
+def _compute(
+    embedded: Embedded, features: Features, rivals: list[Rival], settings: Settings, watch: Stopwatch, **notes: object
+) -> dict[str, bytes]:
+    """The run's files. `notes` go into its manifest."""
+    cohort = embedded.cohort
     truth = training_truth(cohort, settings.folds, settings.seed)
-    ours = [entry.name for entry in plan_sweep(features.blocks, heads, settings.seed).entries]
-    rivals = gather_rivals(cohort, settings.predictions or (), settings, taken=ours)
-    plan = plan_sweep(features.blocks, heads, settings.seed, settings.mix, [rival.name for rival in rivals])
-    workers = settings.workers or worker_count(*features.values.shape)
+    plan = plan_sweep(features.blocks, settings.head_list, settings.seed, settings.mix, [own.name for own in rivals])
     folds = folds_of(truth) | whole_fold(truth, len(cohort.lesions))
-    sweep = run_sweep(
-        plan,
-        features,
-        truth,
-        folds,
-        store.root / "fits",
-        workers,
-        {rival.name: as_logits(rival.scores) for rival in rivals},
-    )
+    logits = {rival.name: as_logits(rival.scores) for rival in rivals}
+    sweep = run_sweep(plan, features, truth, folds, fitter_for(features, settings), logits)
     watch.lap("fit")
 
     findings = judge_sweep(cohort, sweep, rivals, settings)
     findings.methods = sweep_methods(cohort, truth, features.blocks, plan, settings)
-    files = deliver_final(findings, sweep, features, embedded, recipe, settings)
+    files = deliver_final(findings, sweep, features, embedded, settings)
     watch.lap("statistics")
-    files |= _explain(findings, sweep, features, recipe, settings)
+    files |= _explain(findings, sweep, features, embedded.recipe, settings)
     watch.lap("explain")
     files |= result_files(findings)
     watch.lap("report")
 
     files[MANIFEST] = manifest(
         "run",
-        data,
         findings,
         settings,
         encoders={name: target.recipe for name, target in embedded.targets.items()},
-        concepts=recipe.concepts,
+        concepts=embedded.recipe.concepts,
         embedded_images=embedded.newly_embedded,
         fitted_models=sorted({name for name, _ in sweep.computed}),
         tuned={name: [sweep.fits[name, number].tuned for number in sweep.numbers] for name in plan.models},
         seconds=watch.seconds,
+        **notes,
     )
-    publish(files, folder)
-    return Result(folder, findings)
+    return files
 
 
 def _explain(
@@ -114,7 +136,7 @@ def _explain(
     space = audits.picture_space(features, truth.rows, settings.seed)
     if recipe.concepts != build.NONE:
         findings.tables["bottleneck"] = summary.bottleneck_weights(sweep, features).rename_axis("concept").reset_index()
-        findings.tables["data-audit"] = audits.data_audit(features, truth)
+        findings.tables["data-audit"] = audits.data_audit(features, truth, recipe.vocabulary or vocabulary("milk10k"))
         if space is not None:
             findings.tables["model-audit"] = audits.model_audit(features, space, truth, final, settings.seed)
     chosen = cases.choose_cases(findings.cohort, truth, final, explanations, space)
@@ -124,11 +146,12 @@ def _explain(
         f"shap/{stems[name]}.parquet": summary.shap_table(shap, sweep).to_parquet()
         for name, shap in explanations.shap.items()
     }
+    files[SHAP_INPUTS] = explanations.inputs.set_axis(truth.ids).to_parquet()
     return files | {"cases.html": cases_page(findings.cohort, chosen).encode()}
 
 
 def show(result: Result) -> None:
     show_result(result)
-    if result.findings.cohort.synthetic:
+    if result.record["synthetic"]:
         say("These lesions are synthetic, so the figures say nothing about skin. For real data, run:")
         say("    python run_all.py milk10k")

@@ -1,18 +1,21 @@
 """One small module per layout. A layout has `tables(folder)`, the files that mark it, and `load`."""
 
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from features import images, tables
 from features.cohort import Cohort
-from features.datasets import folders, ham10000, isic_archive, isic_challenge, midas, milk10k, pad_ufes, table
+from features.datasets import folders, table
 from features.datasets.demo import draw_demo
 from features.datasets.download import download_milk10k
 from features.datasets.locate import tables_in
 from features.datasets.request import Request
 from features.errors import InputError, few
 
-LAYOUTS = (milk10k, midas, isic_archive, ham10000, isic_challenge, pad_ufes)
+# The first that recognises a folder reads it.
+NAMES = ("milk10k", "midas", "isic_archive", "ham10000", "isic_challenge", "pad_ufes")
+LAYOUTS = [import_module(f"{__name__}.{name}") for name in NAMES]
 DEMO = "demo"
 
 

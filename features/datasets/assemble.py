@@ -64,7 +64,7 @@ def assemble(
         metadata=metadata,
         subgroups=subgroups_of(metadata),
         concepts=concepts,
-        covered={name: frozenset(map(str.casefold, task.of)) for name, task in tasks.items()},
+        covered={name: tuple(map(str.casefold, task.of)) for name, task in tasks.items()},
         grouped_by="lesion" if unknown_patient.all() else "patient",
     )
     cohort = cohort.noting("rows", "the image is listed twice", listed["image"][repeated])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import pandas as pd
@@ -82,7 +83,7 @@ def from_table(
 
 def _lesion_ids(table: Table, columns: Request, names: pd.DataFrame) -> pd.Series:
     """A row with no lesion id is a lesion of its own, named after its first image."""
-    first = names.bfill(axis=1).iloc[:, 0]
+    first = reduce(pd.Series.fillna, (column for _, column in names.items()))
     stems = first.map(stem, na_action="ignore").astype("str")
     clashes = first.str.replace("\\", "/").groupby(stems).transform("nunique") > 1
     own = stems.mask(clashes, first)

@@ -1,1 +1,1 @@
-"""Everything that needs torch. It runs in a process of its own, started by `features.worker`."""
+"""Everything that needs torch. It runs only in the workers of `features.parallel`."""

@@ -1,120 +1,97 @@
-"""The fastest way to run a network on this machine that keeps its vectors right."""
+"""The fastest way to run an encoder on this machine that keeps its vectors right."""
 
-import sys
-import warnings
+import json
 from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from joblib import cpu_count
 
-from features.errors import InputError
-from features.inference.network import Network
-
-Engine = Callable[[torch.Tensor], list[np.ndarray]]
+from features.images import Framing
+from features.inference.devices import choose_device
+from features.inference.openvino_engine import OpenVinoEngine, convert, processor
+from features.inference.torch_engine import TorchEngine
+from features.jobs import Hardware, Target
+from features.store import name_of, read_sealed, write_sealed
+from features.versions import code_digest, version_of
 
 LOWEST_COSINE = 0.999
-IMAGES_PER_REQUEST = 4
+
+_started: dict[tuple[Path, Hardware], "Engine"] = {}
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    device = torch.device(name)
-    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
-    if (device.index or 0) >= present[device.type]:
-        raise InputError(f"--device {name} is not available on this machine. Use --device auto.")
-    return device
+@dataclass(frozen=True)
+class Engine:
+    """`run` takes bytes (batch, size, size, 3) in this framing, and returns the outputs of a `Network`."""
+
+    framing: Framing
+    parts: list[str]
+    run: Callable[[Any], list[np.ndarray]]
 
 
-def start_engine(network: Network, device: torch.device, exact: bool) -> Engine:
-    """`exact` keeps to float32. Otherwise the device's half precision is used, if a probe shows that it is safe."""
-    probe = _probe(network.framing.size)
-    reference = np.hstack([part.reshape(len(probe), -1) for part in TorchEngine(network, device, half=False)(probe)])
+def engine_for(target: Target, hardware: Hardware) -> Engine:
+    """It is kept for this process's later calls."""
+    if (key := (target.shelf.folder, hardware)) not in _started:
+        device = choose_device(hardware.device)
+        path = _compiled_path(target) if device.type == "cpu" and version_of("openvino") else None
+        _started[key] = (path and _restore(path)) or _build(target, device, hardware.exact, path)
+    return _started[key]
+
+
+def _compiled_path(target: Target) -> Path:
+    code = [code_digest("features/inference/*.py"), *map(version_of, ("openvino", "timm", "open_clip_torch"))]
+    return target.store.root / "engines" / name_of([target.recipe, code, processor()])
+
+
+def _restore(path: Path) -> Engine | None:
+    """A model compiled earlier, which saves importing its library and converting it: most of a small job's time."""
+    if (content := read_sealed(path)) is None:
+        return None
+    line, _, model = content.partition(b"\n")
+    notes = json.loads(line)
+    engine = Engine(Framing(**notes["framing"]), notes["parts"], OpenVinoEngine(model, notes["half"]))
+    return engine if _is_faithful(engine, np.array(notes["reference"])) else None
+
+
+def _build(target: Target, device: torch.device, exact: bool, path: Path | None) -> Engine:
+    """With OpenVINO if there is a `path` to save it to. `exact` keeps to float32; otherwise the device's half precision
+    is used, if a probe shows that it is safe."""
+    from features.inference.backbones import load_backbone
+    from features.inference.network import Network
+
+    network = Network(target.encoder, load_backbone(target.encoder, target.files), target.recipe["kind"] == "map")
+    plain = Engine(network.framing, network.parts, TorchEngine(network, device, half=False))
+    reference = _probe(plain)
+    model = convert(network, network.framing.size) if path else None
+    if device.type == "cpu" and model is None:
+        return plain
     for half in (False,) if exact else (True, False):
-        engine = _openvino(network, half) if device.type == "cpu" else TorchEngine(network, device, half)
-        if engine is None:
-            break
-        vectors = np.hstack([part.reshape(len(probe), -1) for part in engine(probe)])
-        if cosines(vectors, reference).min() >= LOWEST_COSINE:
+        run = TorchEngine(network, device, half) if model is None else OpenVinoEngine(model, half)
+        if _is_faithful(engine := Engine(plain.framing, plain.parts, run), reference):
+            if path and isinstance(run, OpenVinoEngine):
+                notes = {"framing": asdict(plain.framing), "parts": plain.parts, "half": half}
+                line = json.dumps(notes | {"reference": reference.tolist()})
+                write_sealed(path, line.encode() + b"\n" + run.saved())
             return engine
-    return TorchEngine(network, device, half=False)
+    return plain
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first * second).sum(1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
 
 
-def _probe(size: int) -> torch.Tensor:
-    """A grainy brown spot on skin. It is fixed, so that the choice of engine never depends on the user's images."""
-    axis = torch.linspace(-1, 1, size)
-    spot = torch.exp(-8 * (axis[:, None] ** 2 + axis**2) ** 2)[..., None]
-    grain = torch.randn(size, size, 1, generator=torch.Generator().manual_seed(0))
-    return (torch.tensor([215, 170, 150]) - 95 * spot + 6 * grain).to(torch.uint8)[None]
+def _is_faithful(engine: Engine, reference: np.ndarray) -> bool:
+    return bool(cosines(_probe(engine), reference).min() >= LOWEST_COSINE)
 
 
-class TorchEngine:
-    def __init__(self, network: Network, device: torch.device, half: bool) -> None:
-        self.network, self.device, self.half = network.to(device), device, half
-        self.batch_limit = sys.maxsize
-
-    def __call__(self, pixels: torch.Tensor) -> list[np.ndarray]:
-        while True:
-            try:
-                pieces = [self._run(piece, self.half) for piece in pixels.split(self.batch_limit)]
-                return [np.concatenate(part) for part in zip(*pieces, strict=True)]
-            except RuntimeError as error:  # MPS has no error class of its own for this.
-                if "out of memory" not in str(error):
-                    raise
-                self.batch_limit = min(self.batch_limit, len(pixels)) // 2
-                if not self.batch_limit:
-                    raise InputError(f"{self.device} has too little free memory. Use --device cpu.") from error
-
-    def _run(self, pixels: torch.Tensor, half: bool) -> list[np.ndarray]:
-        with torch.inference_mode(), torch.autocast(self.device.type, torch.float16, enabled=half):
-            parts = [
-                part.cpu().numpy() for part in self.network(pixels.to(self.device, non_blocking=pixels.is_pinned()))
-            ]
-        overflowed = half and not all(np.isfinite(part).all() for part in parts)
-        return self._run(pixels, half=False) if overflowed else parts
-
-
-def _openvino(network: Network, half: bool) -> Engine | None:
-    """None where OpenVINO has no build for this platform, or cannot convert this model."""
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Importing openvino would send an event.
-    try:
-        import openvino
-
-        shape = (IMAGES_PER_REQUEST, network.framing.size, network.framing.size, 3)
-        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
-            exported = torch.export.export(network, (torch.zeros(shape, dtype=torch.uint8),))
-            model = openvino.convert_model(exported, input=[shape])
-    except Exception as error:  # Neither library has one class for "this model is not supported".
-        print(f"Using torch, as OpenVINO is not usable here ({type(error).__name__}).", file=sys.stderr)
-        return None
-    # One single-threaded stream on each core wastes less than all cores on one request.
-    cores = cpu_count(only_physical_cores=True)
-    settings = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
-    compiled = openvino.compile_model(model, "CPU", settings | ({} if half else {"INFERENCE_PRECISION_HINT": "f32"}))
-    return OpenVinoEngine(openvino.AsyncInferQueue(compiled, 2 * cores))
-
-
-class OpenVinoEngine:
-    def __init__(self, queue: Any) -> None:
-        self.queue = queue
-        self.queue.set_callback(_collect)
-
-    def __call__(self, pixels: torch.Tensor) -> list[np.ndarray]:
-        # The model is compiled for one shape, so the last request is padded.
-        padded = np.pad(pixels.numpy(), [(0, -len(pixels) % IMAGES_PER_REQUEST), (0, 0), (0, 0), (0, 0)])
-        requests = np.split(padded, len(padded) // IMAGES_PER_REQUEST)
-        pieces: list[list[np.ndarray]] = [[] for _ in requests]
-        for request, piece in zip(requests, pieces, strict=True):
-            self.queue.start_async([request], piece)
-        self.queue.wait_all()
-        return [np.concatenate(part)[: len(pixels)] for part in zip(*pieces, strict=True)]
-
-
-def _collect(request: Any, piece: list[np.ndarray]) -> None:
-    piece.extend(tensor.data.copy() for tensor in request.output_tensors)
+def _probe(engine: Engine) -> np.ndarray:
+    """The outputs for a grainy brown spot on skin. It is fixed, so that the choice of engine never depends on the
+    user's images."""
+    size = engine.framing.size
+    axis = np.linspace(-1, 1, size)
+    spot = np.exp(-8 * (axis[:, None] ** 2 + axis**2) ** 2)[..., None]
+    grain = np.random.default_rng(0).normal(size=(size, size, 1))
+    pixels = (np.array([215, 170, 150]) - 95 * spot + 6 * grain).astype(np.uint8)[None]
+    return np.hstack([part.reshape(1, -1) for part in engine.run(pixels)])

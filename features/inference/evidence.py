@@ -5,36 +5,29 @@ from math import isqrt
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from features import images
-from features.inference.backbones import load_backbone
-from features.inference.engines import choose_device, start_engine
-from features.inference.network import Network
+from features.inference.engines import engine_for
 from features.jobs import Hardware, Probe, Target
 
 BATCH = 8
 
 
 def trace(jobs: list[tuple[Target, list[Probe]]], hardware: Hardware) -> Iterator[int]:
-    device = choose_device(hardware.device)
     for target, probes in jobs:
-        network = Network(target.encoder, load_backbone(target.encoder, target.files), per_patch=True)
-        engine = start_engine(network, device, hardware.exact)
+        engine = engine_for(target, hardware)
         for start in range(0, len(probes), BATCH):
             batch = probes[start : start + BATCH]
             pictures = [images.decode(Path(probe.path).read_bytes()) for probe in batch]
-            outputs = engine(
-                torch.from_numpy(np.stack([images.frame(picture, network.framing) for picture in pictures]))
-            )
-            terms = dict(zip(network.parts, zip(outputs[::2], outputs[1::2], strict=True), strict=True))
+            outputs = engine.run(np.stack([images.frame(picture, engine.framing) for picture in pictures]))
+            terms = dict(zip(engine.parts, zip(outputs[::2], outputs[1::2], strict=True), strict=True))
             grids = np.stack(
                 [
                     _grid(probe, {part: (w[row], v[row]) for part, (w, v) in terms.items()})
                     for row, probe in enumerate(batch)
                 ]
             )
-            boxes = [np.array(images.box(picture.size, network.framing)) / (picture.size * 2) for picture in pictures]
+            boxes = [np.array(images.box(picture.size, engine.framing)) / (picture.size * 2) for picture in pictures]
             target.shelf.put([probe.key for probe in batch], {"grid": grids.astype(np.float32), "box": np.stack(boxes)})
             yield len(batch)
 

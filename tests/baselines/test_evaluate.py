@@ -8,6 +8,8 @@ import dermprobe
 from baselines.cli import main
 from baselines.config import Settings
 from baselines.outcomes import training_truth
+from baselines.output import files
+from baselines.report.figures import draw_figures
 from baselines.rivals.judging import ensemble_rivals, score_rivals
 from baselines.rivals.matching import gather_rivals
 from features import datasets
@@ -53,10 +55,12 @@ def write_modelderm(table):
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_midas_runs_end_to_end_with_the_known_counts_and_clinician_figures(
-    tmp_path, tiny_encoder, shared_cache, suffix
+    tmp_path, tiny_encoder, shared_cache, suffix, monkeypatch
 ):
     table = release(tmp_path / "midas", suffix, with_images=True)
     write_adae(table.assign(sick=table["midas_path"] == "malignant- bcc"))
+    drawn = []
+    monkeypatch.setattr(files, "draw_figures", lambda findings: drawn.append(findings) or draw_figures(findings))
     result = dermprobe.run(
         "midas",
         encoders=tiny_encoder,
@@ -66,11 +70,11 @@ def test_midas_runs_end_to_end_with_the_known_counts_and_clinician_figures(
         resamples=100,
         predictions="adae.csv",
     )
-    assert result.findings.tables["sizes"].iloc[0].tolist() == ["training", 24, 48, 48, 142]
+    assert result.tables["sizes"].iloc[0].tolist() == ["training", "24", "48", "48", "142"]
     shown = ["sensitivity", "specificity", "accuracy"]
     assert list(values(result, "dermatologists-top1")[shown]) == pytest.approx([15 / 20, 21 / 28, 36 / 48])
     assert list(values(result, "dermatologists-top3")[shown]) == pytest.approx([18 / 20, 21 / 28, 39 / 48])
-    assert result.findings.curves.clinicians["dermatologists-top1"] == (7 / 28, 15 / 20)
+    assert drawn[0].curves.clinicians["dermatologists-top1"] == (7 / 28, 15 / 20)
     risks = {name: table["malignant"] for name, table in result.predictions.items()}
     views = [risks[f"kernel-{view}"] for view in ("dermoscopic", "15cm", "30cm")]
     np.testing.assert_allclose(risks["ensemble-a"], sum(views) / 3, atol=1e-6)
@@ -147,7 +151,8 @@ def test_an_isic_submission_is_cut_at_a_half(table):
     pd.DataFrame(dict.fromkeys(CLASSES, 0.5) | {"NV": 0.6, "BCC": 0.51}, index=ids).to_csv("entry.csv")
     result = dermprobe.evaluate("midas", "entry.csv", task="11-class", resamples=100)
     assert values(result, "entry")["macro_f1"] == pytest.approx((48 / 72 + 24 / 60) / 4)
-    assert "never divide a patient." in result.findings.methods  # No image was read, so copies are unknown.
+    # No image was read, so copies are unknown.
+    assert "never divide a patient." in (result.folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -41,19 +41,24 @@ def test_closed_form_scores_are_those_of_refitting_without_the_group(seed, low_r
     random = np.random.default_rng(seed)
     kernel, targets = rbf_kernel(random.normal(size=(30, 6))), random.normal(size=(30, 2))
     weights, groups = random.uniform(0.3, 3, 30), random.integers(14, size=30)
+    landmarks = np.sort(random.permutation(30)[: 9 if low_rank else 30])
     if low_rank:
-        coefficients, held_out = ridge.low_rank(kernel[:, :9].copy(), kernel[:9, :9], targets, weights, groups)(0.3)
-        fitted = kernel[:, :9] @ coefficients
-        kernel = kernel[:, :9] @ np.linalg.solve(kernel[:9, :9] + ridge.JITTER * np.eye(9), kernel[:9])
+        solve = ridge.low_rank(kernel[:, landmarks].copy(), landmarks, targets, weights, groups)
     else:
-        coefficients, held_out = ridge.exact(kernel, targets, weights, groups)(0.3)
-        fitted = kernel @ coefficients
+        solve = ridge.exact(kernel, targets, weights, groups)
+    coefficients, held_out = solve(0.3, groups >= 0)
+    np.testing.assert_allclose(solve(0.3, groups % 3 == 0)[1], held_out[groups % 3 == 0])
 
     def refitted(rest):
+        """The rows left out are no landmarks either."""
+        own, kept = kernel, landmarks[rest[landmarks]]
+        if low_rank:
+            among = kernel[np.ix_(kept, kept)] + ridge.JITTER * np.eye(len(kept))
+            own = kernel[:, kept] @ np.linalg.solve(among, kernel[kept])
         model = KernelRidge(alpha=0.3, kernel="precomputed")
-        return model.fit(kernel[np.ix_(rest, rest)], targets[rest], weights[rest]).predict(kernel[:, rest])
+        return model.fit(own[np.ix_(rest, rest)], targets[rest], weights[rest]).predict(own[:, rest])
 
-    np.testing.assert_allclose(fitted, refitted(groups >= 0), atol=1e-8)
+    np.testing.assert_allclose(kernel[:, landmarks] @ coefficients, refitted(groups >= 0), atol=1e-8)
     for group in np.unique(groups):
         np.testing.assert_allclose(held_out[groups == group], refitted(groups != group)[groups == group], atol=1e-8)
 
@@ -74,15 +79,15 @@ def test_the_kernel_heads_held_out_scores_owe_nothing_to_their_groups_labels():
     np.testing.assert_allclose(recorded[0][~rest], refitted.predict(scaled[~rest]), atol=1e-4)
 
 
-def test_the_low_rank_head_starts_by_itself_and_stays_close():
-    features, labels = planted(rows=900)
-    heads = [
-        KernelHead(features.blocks, exact_rows=rows, landmarks=300).fit(features.values[:600], labels[:600])
-        for rows in (600, 599)
-    ]
-    assert [len(head.support_) for head in heads] == [600, 300]
-    exact, approximate = (head.score(features.values[600:], labels[600:]) for head in heads)
-    assert approximate > exact - 0.05
+def test_the_low_rank_head_starts_by_itself_and_stays_calibrated_where_rare_classes_are_all_landmarks():
+    random = np.random.default_rng(0)
+    labels = random.choice(4, 2400, p=[0.7, 0.2, 0.05, 0.05])
+    hidden = random.normal(size=(2400, 8)) + 1.2 * random.normal(size=(4, 8))[labels]
+    values = (hidden @ random.normal(size=(8, 1500)) + 3 * random.normal(size=(2400, 1500))).astype(np.float32)
+    heads = [KernelHead(exact_rows=rows, landmarks=200).fit(values[:800], labels[:800]) for rows in (800, 799)]
+    assert [len(head.support_) for head in heads] == [800, 200]
+    exact, approximate = (log_loss(labels[800:], head.predict_proba(values[800:])) for head in heads)
+    assert approximate < exact + 0.02
 
 
 @pytest.mark.parametrize("head", HEADS)
@@ -95,6 +100,18 @@ def test_heads_learn_through_missing_views_missing_facts_and_a_class_of_one(head
     accuracy = (probabilities.argmax(axis=1) == labels[300:]).mean()
     assert accuracy > 0.75
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.08)
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_tuning_on_a_sample_still_scores_every_row_without_its_group(head, monkeypatch):
+    """Each lesion has a twin in its group, and half the labels are noise, which only a leak could predict."""
+    monkeypatch.setattr("baselines.models.head.TUNING_ROWS", 200)
+    features, labels = planted(rows=300, classes=2)
+    noisy, groups = np.arange(600) >= 300, np.arange(600) // 2
+    labels = np.where(noisy, np.random.default_rng(0).integers(2, size=300)[groups], labels[groups])
+    model = KernelHead(features.blocks, exact_rows=0, landmarks=200) if head is KernelHead else head(features.blocks)
+    right = model.fit(features.values[groups], labels, groups).held_out_.argmax(axis=1) == labels
+    assert right[~noisy].mean() > 0.7 and right[noisy].mean() < 0.62
 
 
 def test_calibration_recovers_the_true_probabilities():

@@ -32,7 +32,7 @@ def test_a_new_run_replaces_its_own_files_and_no_others(tmp_path):
     )
 
 
-@pytest.mark.parametrize("step", ["write_bytes", "unlink", "rename"])
+@pytest.mark.parametrize("step", ["replace", "unlink", "rename"])
 @pytest.mark.parametrize("failing_call", range(4))
 @pytest.mark.parametrize("exists", [False, True])
 def test_a_failure_at_any_step_never_leaves_a_mixed_run(tmp_path, monkeypatch, step, failing_call, exists):

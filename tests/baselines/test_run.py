@@ -19,12 +19,12 @@ import dermprobe
 from baselines.cli import main
 from features.datasets.demo import draw_demo
 from features.store import sha256
-from tests.helpers import ROOT, clinic, picture
+from tests.helpers import ROOT, clinic, flags, picture
 
 WATCHED = """
 import sys
 def watch(event, arguments):
-    starts_torch = event == "subprocess.Popen" and "features.worker" in str(arguments[1])
+    starts_torch = event == "subprocess.Popen" and "features.parallel.worker" in str(arguments[1])
     if starts_torch or event in ("socket.connect", "socket.getaddrinfo"):
         raise RuntimeError(event)
 sys.addaudithook(watch)
@@ -32,10 +32,6 @@ from baselines.cli import main
 status = main(sys.argv[1:])
 sys.exit(status or "torch" in sys.modules)
 """
-
-
-def flags(options):
-    return [part for name, value in options.items() for part in (f"--{name}", str(value))]
 
 
 def test_the_run_folder_is_whole_and_its_files_agree(clinic_run):
@@ -78,6 +74,42 @@ def test_moved_and_reordered_data_gives_the_same_run_with_no_torch_and_no_connec
     record = json.loads((tmp_path / "again" / "run.json").read_text())
     assert (record["embedded_images"], record["fitted_models"]) == (0, [])
     assert (tmp_path / "again" / "metrics.csv").read_bytes() == (first.folder / "metrics.csv").read_bytes()
+
+
+def test_an_unchanged_run_is_kept_and_any_change_is_not(tmp_path):
+    table = clinic(tmp_path, lesions=24, views=("clinical",))
+    theirs = table[["image"]].assign(score=np.linspace(0, 1, 24))
+    theirs.to_csv("theirs.csv", index=False)
+    np.savez("own.npz", image=table["image"].to_numpy(str), vectors=np.eye(24))
+    options = {"encoders": "own.npz", "heads": "kernel", "folds": 2, "resamples": 100, "predictions": "theirs.csv"}
+    first = dermprobe.run("table.csv", out="out", **options)
+    record = tmp_path / "out" / "run.json"
+    written = record.stat().st_mtime_ns
+    subprocess.run([sys.executable, ROOT / "run_all.py", "table.csv", "--out", "out", *flags(options)], check=True)
+    pd.testing.assert_frame_equal(dermprobe.run("table.csv", out="out", **options).metrics, first.metrics)
+    assert record.stat().st_mtime_ns == written
+
+    changes = [
+        lambda: table.replace({"patient_id": {"PAT001": "PAT000"}}).to_csv("table.csv", index=False),
+        lambda: np.savez("own.npz", image=table["image"].to_numpy(str), vectors=np.eye(24)[::-1]),
+        lambda: theirs.assign(score=1 - theirs["score"]).to_csv("theirs.csv", index=False),
+        lambda: options.update(rule="sensitivity"),
+        (tmp_path / "out" / "figures" / "roc.svg").unlink,
+    ]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("baselines.verbs.run._compute", lambda *_, **__: 1 / 0)
+        saved, before = (
+            {name: (tmp_path / name).read_bytes() for name in ("table.csv", "own.npz", "theirs.csv")},
+            {**options},
+        )
+        for change in changes:
+            dermprobe.run("table.csv", out="out", **options)
+            change()
+            with pytest.raises(ZeroDivisionError):
+                dermprobe.run("table.csv", out="out", **options)
+            options = {**before}
+            for name, content in saved.items():
+                (tmp_path / name).write_bytes(content)
 
 
 def test_predict_from_a_copied_run_and_an_empty_cache_matches_the_run(clinic_run, tmp_path):

@@ -11,18 +11,21 @@ import shap
 from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
-from baselines.config import ALL_HEADS
 from baselines.explain.summary import bottleneck_weights, held_out_shap
+from baselines.models import HEADS, head_class
 from baselines.models.kernel import KernelHead
 from baselines.models.logistic import LogisticHead
 from baselines.outcomes import Truth
 from baselines.splits import assign_folds
 from baselines.sweep.plan import plan_sweep
 from baselines.sweep.runner import folds_of, run_sweep
-from features.blocks import Features, players
-from tests.helpers import planted
+from baselines.sweep.scheduler import Fitter
+from features.blocks import players, spans
+from features.matrix import Features
+from features.store import Store
+from tests.helpers import Planted, planted
 
-EVERY_HEAD = (*ALL_HEADS, GaussianNB())
+EVERY_HEAD = (*HEADS, GaussianNB())
 
 
 def truth_for(labels, groups=None, folds=3):
@@ -32,11 +35,16 @@ def truth_for(labels, groups=None, folds=3):
     return Truth(rows, pd.Index(rows.astype(str)), labels, groups, assign_folds(labels, groups, folds, 0), classes)
 
 
+def on_disk(features, folder):
+    """As in a run, where the models of a fold share what they work out."""
+    return Features.of([(block, features.values[:, span]) for block, span in spans(features.blocks)], folder)
+
+
 def sweep_of(features, truth, folder, heads=EVERY_HEAD, workers=1, main_only=False):
     plan = plan_sweep(features.blocks, heads, 0)
     if main_only:
         plan = replace(plan, models={name: model for name, model in plan.models.items() if name in plan.explained})
-    return run_sweep(plan, features, truth, folds_of(truth), folder, workers)
+    return run_sweep(plan, on_disk(features, folder), truth, folds_of(truth), Fitter(Store(folder), workers))
 
 
 def answers(sweep, rows=slice(None), rule="macro-f1"):
@@ -67,7 +75,7 @@ def test_other_held_out_lesions_do_not_shape_an_answer(tmp_path):
     bent = features.values.copy()
     bent[others] = 5 * bent[others] + 3
     before, after = (
-        sweep_of(own, truth, tmp_path, main_only=True) for own in (features, Features(bent, features.blocks))
+        sweep_of(own, truth, tmp_path, main_only=True) for own in (features, Planted(bent, features.blocks))
     )
     assert answers(before, first) == answers(after, first)
 
@@ -76,7 +84,7 @@ def test_random_labels_on_near_identical_lesions_score_at_chance(tmp_path):
     random = np.random.default_rng(0)
     patients, groups = planted(rows=400)[0], np.arange(1200) // 3
     values = patients.values[groups] + random.normal(0, 0.02, (1200, 53))
-    features, labels = Features(values.astype(np.float32), patients.blocks), random.integers(2, size=400)[groups]
+    features, labels = Planted(values.astype(np.float32), patients.blocks), random.integers(2, size=400)[groups]
 
     def aurocs(groups, heads):
         """Of each model on the outer folds, and on the scores that it learns from inside one."""
@@ -99,6 +107,17 @@ def test_adding_a_head_fits_only_that_head_and_workers_change_nothing(tmp_path):
     assert answers(sweep_of(features, truth, tmp_path / "b", ["kernel", "logistic"], 2, main_only=True)) == answers(
         first
     )
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_files_small_batches_and_shared_components_change_no_answer(tmp_path, monkeypatch, head):
+    features, labels = planted(rows=90, width=300)
+    expected = head_class(head)(features.blocks).fit(features.values[:70], labels[:70]).logits(features.values[70:])
+    monkeypatch.setattr("features.matrix.BATCH_ROWS", 16)
+    files = on_disk(features, tmp_path)
+    for others in (files[20:], files.where(view="derm")[:70]):  # Other rows must not be reused; one view's may be.
+        LogisticHead().fit(others, labels[others.rows])
+    np.testing.assert_allclose(head_class(head)().fit(files[:70], labels[:70]).logits(files[70:]), expected, atol=0.02)
 
 
 def test_a_class_absent_from_a_training_fold_gets_no_probability_there(tmp_path):
@@ -127,7 +146,7 @@ def test_shap_values_add_up_and_find_the_planted_signal(tmp_path, classes):
             if len(ranking) > 1:
                 assert ranking["signal (derm)"] == 1, model.name
                 assert ranking["noise"] >= 3, model.name
-    weights = bottleneck_weights(sweep, features)
+    weights = bottleneck_weights(sweep, on_disk(features, tmp_path))
     assert weights["class 1"].iloc[0] > 0
 
 

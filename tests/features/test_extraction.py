@@ -1,5 +1,6 @@
 import shutil
 import sys
+from collections import ChainMap
 
 import numpy as np
 import pytest
@@ -10,11 +11,13 @@ from PIL import Image
 from features import encoders, weights
 from features.errors import InputError
 from features.extract import extract
+from features.images import Framing
 from features.inference import engines
 from features.inference.backbones import load_backbone
+from features.inference.batches import decoded
 from features.inference.network import Network, _turn
-from features.jobs import Hardware
-from features.store import Store
+from features.jobs import Hardware, target_for
+from features.store import Store, file_digest
 from tests.helpers import picture
 
 
@@ -61,26 +64,35 @@ def test_files_become_the_vectors_that_timm_gives_and_only_new_bytes_are_embedde
     assert extract(paths, [encoder], store, Hardware("cpu")).embedded == 1
 
 
-def test_extraction_opens_no_connection(tmp_path, tiny_encoder, monkeypatch):
-    watcher = f"""
-import sys
-def note(event, arguments):
-    connects = event == "socket.connect" and arguments[0].family.name != "AF_UNIX"
-    if connects or event in ("socket.getaddrinfo", "socket.gethostbyname"):
-        open({str(tmp_path / "log")!r}, "a").write(event)
-        raise OSError(event)
-sys.addaudithook(note)
-open({str(tmp_path / "log")!r}, "a").close()
-"""
-    (tmp_path / "sitecustomize.py").write_text(watcher)
+def test_each_gpu_gets_a_worker_and_a_share(tmp_path, tiny_encoder, monkeypatch):
+    """No GPU is needed: the workers are told of two that do not exist, and so use the CPU."""
+    noting = f"import os; open({str(tmp_path)!r} + '/gpu-' + os.environ['CUDA_VISIBLE_DEVICES'], 'w').close()"
+    (tmp_path / "sitecustomize.py").write_text(noting)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    monkeypatch.delenv("CI", raising=False)  # OpenVINO's telemetry is off in CI anyway.
-    picture(0).save("one.jpg")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "71,75")
+    monkeypatch.setattr("features.parallel.encoders._count_gpus", lambda _: 2)
+    monkeypatch.setattr("features.extract.FEWEST_FOR_SEVERAL_GPUS", 1)
     store = Store(tmp_path / "cache")
-    assert (
-        extract({store.digest("one.jpg"): "one.jpg"}, [encoders.parse(tiny_encoder)], store, Hardware()).embedded == 1
-    )
-    assert (tmp_path / "log").read_text() == ""
+    for number in range(17):
+        picture(number).save(f"{number}.jpg")
+    paths = {store.digest(path): str(path) for path in tmp_path.glob("*.jpg")}
+    assert extract(paths, [encoders.parse(tiny_encoder)], store, Hardware()).targets[0].shelf.lacking(paths) == set()
+    assert sorted(path.name for path in tmp_path.glob("gpu-*")) == ["gpu-71", "gpu-75"]
+
+
+@pytest.mark.filterwarnings("ignore:.*(pin_memory|fork|worker processes)")
+def test_the_gpus_loader_gives_the_cpus_pixels(tmp_path):
+    for number in range(70):
+        picture(number).save(f"{number}.jpg")
+    (tmp_path / "7.jpg").write_bytes(b"not a picture")
+    paths = {file_digest(path): str(path) for path in tmp_path.glob("*.jpg")}
+    found = []
+    for device in ("cpu", "cuda"):
+        digests, pixels, unreadable = zip(*decoded(paths, [Framing(32)], device), strict=True)
+        found.append(
+            (sum(digests, []), np.concatenate([own[0] for own in pixels]).tobytes(), dict(ChainMap(*unreadable)))
+        )
+    assert found[0] == found[1] and len(found[0][0]) == 69
 
 
 def test_the_cache_key_follows_the_weights_bytes_and_every_setting(tmp_path, tiny_encoder):
@@ -140,11 +152,28 @@ def test_running_out_of_memory_halves_the_batch(tiny_encoder):
     assert engine.batch_limit == 5
 
 
-def test_an_engine_that_bends_the_vectors_is_passed_over(tiny_encoder, monkeypatch):
-    monkeypatch.setattr(engines, "_openvino", lambda *_: lambda pixels: [np.ones((1, 64))])
-    assert isinstance(engines.start_engine(network_of(tiny_encoder), torch.device("cpu"), False), engines.TorchEngine)
+def engine_of(name, cache, exact=False):
+    engines._started.clear()
+    return engines.engine_for(
+        target_for(encoders.parse(name), Store(cache), Hardware("cpu", exact)), Hardware("cpu", exact)
+    )
 
 
-def test_openvino_runs_without_its_telemetry(tiny_encoder):
-    assert isinstance(engines.start_engine(network_of(tiny_encoder), torch.device("cpu"), True), engines.OpenVinoEngine)
-    assert sys.modules["openvino_telemetry"] is None
+def test_an_engine_that_bends_the_vectors_is_passed_over(tmp_path, tiny_encoder, monkeypatch):
+    monkeypatch.setattr(engines, "convert", lambda *_: "a model")
+    monkeypatch.setattr(engines, "OpenVinoEngine", lambda *_: lambda pixels: [np.ones((1, 64))])
+    assert isinstance(engine_of(tiny_encoder, tmp_path).run, engines.TorchEngine)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+def test_a_compiled_encoder_is_reused_unless_damaged_and_sends_no_telemetry(tmp_path, tiny_encoder, monkeypatch, exact):
+    pixels = np.stack([picture(seed, (32, 32)) for seed in range(5)])
+    first = engine_of(tiny_encoder, tmp_path, exact)
+    assert isinstance(first.run, engines.OpenVinoEngine) and sys.modules["openvino_telemetry"] is None
+    monkeypatch.setattr(engines, "_build", lambda *_: "built again")
+    again = engine_of(tiny_encoder, tmp_path, exact)
+    assert (again.parts, again.framing) == (first.parts, first.framing)
+    np.testing.assert_array_equal(again.run(pixels), first.run(pixels))
+    (saved,) = (tmp_path / "engines").iterdir()
+    saved.write_bytes(saved.read_bytes()[:-1])
+    assert engine_of(tiny_encoder, tmp_path, exact) == "built again"

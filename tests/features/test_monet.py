@@ -15,6 +15,8 @@ from features.datasets.request import Request
 from features.errors import InputError
 from features.inference.backbones import load_clip
 from features.jobs import Hardware
+from features.parallel.encoders import inference
+from features.parallel.pool import Pool
 from features.store import Store
 from tests.helpers import clinic
 
@@ -78,19 +80,16 @@ def test_scores_from_files_match_transformers_and_a_new_vocabulary_reads_no_imag
     clinic(tmp_path, lesions=2)
     monkeypatch.setitem(encoders.ENCODERS, "monet", tiny_monet())
 
-    def in_this_process(module, function, *arguments):  # Only this process knows the tiny architecture.
-        started.append(module)
-        return getattr(__import__(f"features.inference.{module}", fromlist=[function]), function)(*arguments)
-
     def scores(concept):
         recipe = build.Recipe((), "monet", (concept,), {"monet": str(folder / "weight_clip.pt")}, Hardware("cpu", True))
         return build.embed(datasets.load(tmp_path, Request(), tmp_path), recipe, Store(tmp_path / "cache")).scores
 
     started = []
-    monkeypatch.setattr("features.extract.in_worker", in_this_process)
+    monkeypatch.setattr("features.extract.encoder_pool", lambda *_, **__: Pool())  # Only this process knows the model.
+    monkeypatch.setattr("features.extract.inference", lambda *call: started.append(call[0]) or inference(*call))
     scores(Concept("hair", ("hair",)))
     found = scores(Concept("crust", ("crust", "scab")))
-    assert started == ["embedding", "prompts", "prompts"]
+    assert started == ["embedding.embed", "prompts.embed", "prompts.embed"]
 
     def expected(name, sets):
         transform = open_clip.image_transform(32, is_train=False, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))

@@ -1,6 +1,9 @@
 import hashlib
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from features import store
-from features.files import write_whole
+from features.files import scratch_folder, whole_file, write_whole
 from features.store import Store, read_sealed, sha256, write_sealed
 
 DIGESTS = [sha256(bytes([number])) for number in range(6)]
@@ -61,13 +64,24 @@ def test_a_damaged_sealed_file_is_a_miss(tmp_path):
     assert read_sealed(tmp_path / "fit") is None
 
 
-def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(tmp_path, monkeypatch):
-    def fill_the_disk(path, content):
-        path.write_text("part")
-        raise OSError(28, "No space left on device")
-
+def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(tmp_path):
     write_whole(tmp_path / "file", b"old")
-    monkeypatch.setattr("pathlib.Path.write_bytes", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
-        write_whole(tmp_path / "file", b"new")
+    with pytest.raises(OSError, match="No space.*file"), whole_file(tmp_path / "file") as file:
+        file.write(b"part")
+        raise OSError(28, "No space left on device")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_scratch_folder_is_cleared_only_once_its_process_is_dead(tmp_path):
+    holding = (
+        "from features.files import *\nwith scratch_folder(Path('.')) as folder: print(folder, flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", holding], **pipes) as other:
+        theirs = Path(other.stdout.readline().strip())
+        with scratch_folder(tmp_path) as first, scratch_folder(tmp_path):
+            assert theirs.is_dir() and first.is_dir()
+        other.kill()
+    with scratch_folder(tmp_path):
+        assert not theirs.exists()
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,72 @@
+"""Prints the table of times, ratios and peak memory. Run it on an idle machine; all of it takes an hour on two cores.
+
+    python benchmarks/speed.py MILK10K_FOLDER [--cache DIR] [--only extraction ...]
+
+For a GPU, any folder of JPEGs will do: --only extraction --device cuda --images 30000 --photographs 2000
+"""
+
+import argparse
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import bootstrap
+import commands
+import extraction
+from generated import photographs, resized_milk10k
+from measure import COMMAND_LINE, HEADER, Row, python
+
+PARTS = ("start", "extraction", "small", "photographs", "milk10k", "large", "usual", "bootstrap")
+SMALL, MILK10K, LARGE = 50, 5240, 52_000
+
+
+def extraction_rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    for count, megapixels in ((options.images, 0), (options.photographs, 12)):
+        folder = photographs(options.data, scratch / "images", count, megapixels)
+        what = f"{count:,} {'12-megapixel' if megapixels else 'small'} images"
+        yield from extraction.rows(what, folder, scratch, options.device, options.random_weights)
+        shutil.rmtree(folder)
+
+
+def all_rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
+    data, parts, api = options.data, set(options.only), options.api
+    if "start" in parts:
+        yield Row("`--help`", python(*COMMAND_LINE, "run", "--help"))
+        yield Row("`import dermprobe`", python("-c", "import dermprobe"))
+    if "extraction" in parts:
+        yield from extraction_rows(options, scratch)
+    if "small" in parts:
+        folder = resized_milk10k(data, options.cache, scratch / "small", SMALL)
+        yield from commands.rows(f"{SMALL} lesions, empty cache", folder, scratch / "small-cache", api)
+    if "photographs" in parts:
+        folder = photographs(data, scratch / "photographs", 300, megapixels=12)
+        yield from commands.rows("300 12-megapixel images, empty cache", folder, scratch / "photographs-cache", api)
+    if parts & {"milk10k", "large", "usual"}:
+        folder = resized_milk10k(data, options.cache, scratch / "milk10k", MILK10K, cache := scratch / "cache")
+        run, *others = commands.rows("MILK10k, vectors cached", folder, cache, api)
+        yield commands.usual_row(folder, cache, run.ours, options.patience) if "usual" in parts else run
+        yield from others
+    if "large" in parts:
+        folder = resized_milk10k(data, options.cache, scratch / "large", LARGE, cache := scratch / "large-cache")
+        yield from commands.rows(f"{LARGE:,} lesions, vectors cached (synthetic)", folder, cache, api, run.ours)
+    if "bootstrap" in parts:
+        yield bootstrap.row()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--cache", type=Path, default=Path("cache"), help="where MILK10k's vectors are, or will be")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--api", action="store_true", help="call the Python API in place of the command line")
+    parser.add_argument("--images", type=int, default=1200, help="how many small images to embed")
+    parser.add_argument("--photographs", type=int, default=500, help="how many 12-megapixel ones")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for extraction")
+    parser.add_argument("--random-weights", action="store_true", help="for extraction where the hub is out of reach")
+    parser.add_argument("--patience", type=float, default=5.1, help="stop the usual sweep at this many times our time")
+    arguments = parser.parse_args()
+    print(HEADER, flush=True)
+    with tempfile.TemporaryDirectory() as name:
+        for row in all_rows(arguments, Path(name)):
+            print(row, flush=True)

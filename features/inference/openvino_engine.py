@@ -1,0 +1,68 @@
+"""Runs a network with OpenVINO, on the CPU."""
+
+import io
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from joblib import cpu_count
+
+IMAGES_PER_REQUEST = 4
+
+
+def _openvino() -> Any:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Importing openvino would send an event.
+    import openvino
+
+    return openvino
+
+
+def processor() -> list[str]:
+    """What a compiled model is specific to."""
+    core = _openvino().Core()
+    return [str(core.get_property("CPU", name)) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+
+
+def convert(network: torch.nn.Module, size: int) -> Any:
+    """None where OpenVINO cannot convert this model."""
+    shape = (IMAGES_PER_REQUEST, size, size, 3)
+    try:
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            exported = torch.export.export(network, (torch.zeros(shape, dtype=torch.uint8),))
+            return _openvino().convert_model(exported, input=[shape])
+    except Exception as error:  # Neither library has one class for "this model is not supported".
+        print(f"Using torch, as OpenVINO cannot convert this model ({type(error).__name__}).", file=sys.stderr)
+        return None
+
+
+class OpenVinoEngine:
+    def __init__(self, model: Any, half: bool) -> None:
+        """`model` is a converted model, or the bytes of an engine's `saved()`."""
+        # One single-threaded stream on each core wastes less than all cores on one request.
+        cores, core = cpu_count(only_physical_cores=True), _openvino().Core()
+        settings = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
+        load = core.import_model if isinstance(model, bytes) else core.compile_model
+        self.compiled = load(model, "CPU", settings | ({} if half else {"INFERENCE_PRECISION_HINT": "f32"}))
+        self.queue = _openvino().AsyncInferQueue(self.compiled, 2 * cores)
+        self.queue.set_callback(_collect)
+
+    def saved(self) -> bytes:
+        file = io.BytesIO()
+        self.compiled.export_model(file)
+        return file.getvalue()
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        # The model is compiled for one shape, so the last request is padded.
+        padded = np.pad(pixels, [(0, -len(pixels) % IMAGES_PER_REQUEST), (0, 0), (0, 0), (0, 0)])
+        requests = np.split(padded, len(padded) // IMAGES_PER_REQUEST)
+        pieces: list[list[np.ndarray]] = [[] for _ in requests]
+        for request, piece in zip(requests, pieces, strict=True):
+            self.queue.start_async([request], piece)
+        self.queue.wait_all()
+        return [np.concatenate(part)[: len(pixels)] for part in zip(*pieces, strict=True)]
+
+
+def _collect(request: Any, piece: list[np.ndarray]) -> None:
+    piece.extend(tensor.data.copy() for tensor in request.output_tensors)

@@ -1,0 +1,49 @@
+"""The workers that run encoders: one for each GPU, or for each Dask worker."""
+
+import os
+import pkgutil
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from joblib import cpu_count
+
+from features.jobs import Hardware
+from features.parallel.cluster import cluster_pool
+from features.parallel.pool import Pool
+from features.parallel.worker import Call, Worker
+from features.store import Store
+
+
+def inference(name: str, *arguments: object) -> Call:
+    """A call of `features.inference.<name>`, which this process must not import."""
+    return partial(_call, name, *arguments)
+
+
+def _call(name: str, *arguments: object) -> Generator[Any, None, None]:
+    return pkgutil.resolve_name(f"features.inference.{name}")(*arguments)
+
+
+@contextmanager
+def encoder_pool(store: Store, hardware: Hardware, several: bool = False) -> Iterator[Pool]:
+    """`several` says that the job is worth starting all of this machine's GPUs."""
+    if hardware.scheduler:
+        with cluster_pool(hardware.scheduler, store.root, per_thread=False) as pool:
+            yield pool
+        return
+    with Pool([Worker({})]) as pool:
+        gpus = _count_gpus(pool) if several and hardware.device in ("auto", "cuda") else 1
+        if gpus <= 1:
+            yield pool
+            return
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",")[:gpus] if visible else map(str, range(gpus))
+    cores = str(max(1, cpu_count() // gpus))
+    with Pool([Worker({"CUDA_VISIBLE_DEVICES": name, "LOKY_MAX_CPU_COUNT": cores}) for name in names]) as pool:
+        yield pool
+
+
+def _count_gpus(pool: Pool) -> int:
+    (count,) = pool.spread([inference("devices.count_gpus")])
+    return count
