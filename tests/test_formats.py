@@ -2,7 +2,11 @@
 
 import shutil
 
+import numpy as np
 import pandas as pd
+import pytest
+from scipy.special import softmax
+from sklearn.metrics import log_loss
 
 import dermprobe
 from features import encoders, jobs
@@ -23,3 +27,25 @@ def test_a_format_1_cache_is_still_a_hit(tmp_path, monkeypatch):
     monkeypatch.setattr(Store, "digest", lambda _, file: file)
     shelf = jobs.target_for(encoders.parse("dinov2-s@crop55"), store, jobs.Hardware()).shelf
     assert list(shelf.get([sha256(b"image")])[sha256(b"image")]["class"]) == [1, 2, 3]
+
+
+def test_a_format_1_run_folder_is_read_and_can_be_replaced(tmp_path):
+    """The sample is a whole folder but for its figures and the report that embeds them."""
+    shutil.unpack_archive(FIRST / "run-folder.zip", "run")
+    result = dermprobe.Result("run")
+    final = result.predictions["final"].set_index("lesion_id")
+    loss = result.metrics.query("model == 'final' and subgroup == 'all' and metric == 'log_loss'")["value"].item()
+    assert result.record["format"] == 1 and loss == pytest.approx(log_loss(final["label"], final[["a", "b", "c"]]))
+    assert set(result.comparisons["model"]) == set(result.predictions) - {"final"}
+    explained = result.explanation()
+    log_odds = explained.base_values + explained.values.sum(axis=1)
+    np.testing.assert_allclose(softmax(log_odds * 2 / 3, axis=1), final[["a", "b", "c"]], atol=1e-5)
+    dermprobe.run(FIRST / "table.csv", out="run", encoders="none", metadata="age", heads="logistic", resamples=100)
+    assert not list(tmp_path.rglob("*.kept-*")) and "logistic-image" not in dermprobe.Result("run").predictions
+
+
+def test_a_format_1_file_of_vectors_is_read():
+    table = dermprobe.embed(FIRST / "table.csv", encoders=FIRST / "vectors.npz")
+    with np.load(FIRST / "vectors.npz") as file:
+        (name,) = set(file) - {"image"}
+        np.testing.assert_allclose(table.loc[file["image"], "vectors.output"], file[name], rtol=1e-6)
