@@ -25,13 +25,15 @@ SHIPPED, ESTIMATED, MONET, NONE = "shipped", "estimated", "monet", "none"
 
 @dataclass(frozen=True)
 class Recipe:
-    """Which features to make. `concepts` is one source, never a mixture."""
+    """Which features to make. `concepts` is one source, never a mixture. MONET's prompts differ for the views
+    that are `dermoscopic`."""
 
     encoders: tuple[str, ...]
     concepts: str = NONE
     vocabulary: tuple[Concept, ...] = ()
     weights: dict[str, str] = field(default_factory=dict)
     hardware: Hardware = field(default_factory=Hardware)
+    dermoscopic: tuple[str, ...] = ("dermoscopic",)
 
     @property
     def networks(self) -> dict[str, Encoder]:
@@ -82,12 +84,11 @@ def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
     vectors |= {name: per_image(target.shelf, cohort.images["digest"]) for name, target in targets.items()}
 
     if recipe.concepts == MONET:
-        posed = [group for view in cohort.views for concept in recipe.vocabulary for group in concept.groups(view)]
+        views = cohort.images["view"].replace(list(recipe.dermoscopic), "dermoscopic")
+        posed = [group for view in views.unique() for concept in recipe.vocabulary for group in concept.groups(view)]
         texts = {text for group in posed for side in group for text in side}
         prompts = embed_prompts(texts, networks[MONET], store)
-        scores = concepts.monet_scores(
-            vectors[MONET]["output"], cohort.images["view"], list(recipe.vocabulary), prompts
-        )
+        scores = concepts.monet_scores(vectors[MONET]["output"], views, list(recipe.vocabulary), prompts)
     elif recipe.concepts == ESTIMATED:
         scores = concepts.estimated_scores(vectors)
     else:

@@ -1,5 +1,6 @@
 """The one data model: lesions, their images, and what was left out."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,12 @@ from features.errors import InputError, few
 
 UNNAMED_VIEW = "image"
 SCORE = "score:"
+DERMOSCOPIC = re.compile(r"(^|_)(?<!non_)(?<!no_)(derm|dscope|derm(at)?oscop[a-z]+)($|_|\d)")
+
+
+def is_dermoscopic(view: str) -> bool:
+    """A view keeps the user's own name, such as `dermoscopy_photo`."""
+    return bool(DERMOSCOPIC.search(view))
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Card(BaseModel):
     float32: bool
     concepts: str
     vocabulary: tuple[Concept, ...]
+    dermoscopic: tuple[str, ...] = ("dermoscopic",)
     columns: dict[str, str | tuple[str, ...]]
     synthetic: bool
     checksums: dict[str, str]

@@ -92,7 +92,7 @@ def tuning_check(at_edge: list[str], folds: int) -> Check:
     return _check(
         "A tuned value at the edge of its range",
         [name for name, count in Counter(at_edge).items() if count > folds / 2],
-        "In most folds: {}. That usually means a signal that is very weak, or all but perfect.",
+        "Tuning reached the end of its range for {}. That usually means a very weak signal, or an all but perfect one.",
         "None in the models that make up final.",
     )
 

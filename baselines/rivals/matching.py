@@ -10,7 +10,7 @@ import pandas as pd
 from baselines.config import Settings
 from baselines.rivals.answers import Answers, Reading, one_score
 from baselines.rivals.formats import read_answers
-from features.cohort import SCORE, UNNAMED_VIEW, Cohort
+from features.cohort import SCORE, UNNAMED_VIEW, Cohort, is_dermoscopic
 from features.datasets.finder import stem
 from features.datasets.midas import plain_name
 from features.errors import InputError, few
@@ -114,7 +114,8 @@ def _meant_for(answers: Answers, owners: pd.DataFrame, cohort: Cohort) -> pd.Ser
     meant = pd.Series(True, owners.index)
     if answers.reading.views:
         unstated = owners["view"].isna() | (owners["view"] == UNNAMED_VIEW)
-        meant &= unstated | ((owners["view"] == "dermoscopic") == (answers.reading.views == "dermoscopic"))
+        dermoscopic = owners["view"].isin(list(filter(is_dermoscopic, cohort.views)))
+        meant &= unstated | (dermoscopic == (answers.reading.views == "dermoscopic"))
     if answers.reading.task in cohort.covered:
         diagnoses = owners["lesion_id"].map(cohort.lesions["diagnosis"]).astype("str").str.casefold()
         meant &= diagnoses.isin(cohort.covered[answers.reading.task]) | diagnoses.isna()

@@ -9,7 +9,7 @@ from baselines.output.result import Result
 from baselines.report.terminal import print_table, say
 from features import concepts, datasets
 from features.build import MONET, Recipe, automatic_concepts, source_name
-from features.cohort import Cohort
+from features.cohort import Cohort, is_dermoscopic
 from features.datasets.request import Request
 from features.errors import InputError, few, unknown
 from features.jobs import Hardware
@@ -57,6 +57,7 @@ def recipe_for(cohort: Cohort, settings: Settings) -> Recipe:
         tuple(vocabulary.values()),
         settings.weights,
         Hardware(settings.device, settings.float32, settings.scheduler),
+        tuple(filter(is_dermoscopic, cohort.views)),
     )
     plain = {name.partition("@")[0] for name in recipe.networks}
     for name in settings.weights.keys() - plain:
@@ -66,10 +67,10 @@ def recipe_for(cohort: Cohort, settings: Settings) -> Recipe:
 
 def announce(cohort: Cohort) -> None:
     lesions = cohort.lesions
-    kind = "synthetic lesions" if cohort.synthetic else "lesions"
+    kind = "synthetic training" if cohort.synthetic else "training"
     test = f" and {lesions['test'].sum():,} test lesions" if lesions["test"].any() else ""
     console.print(
-        f"{cohort.name}: {(~lesions['test']).sum():,} training {kind}{test}; views: {', '.join(cohort.views)}."
+        f"{cohort.name}: {(~lesions['test']).sum():,} {kind} lesions{test}; views: {', '.join(cohort.views)}."
     )
 
 

@@ -45,6 +45,7 @@ def deliver_final(
         float32=settings.float32,
         concepts=recipe.concepts,
         vocabulary=recipe.vocabulary,
+        dermoscopic=recipe.dermoscopic,
         columns=settings.model_dump(include={"image", "lesion", "view"}, exclude_none=True),
         synthetic=cohort.synthetic,
         checksums={name: sha256(content) for name, content in files.items()},

@@ -100,6 +100,7 @@ def _recipe(card: Card, settings: Settings, store: Store) -> build.Recipe:
         card.vocabulary,
         card.weights | settings.weights,
         Hardware(settings.device, card.float32, settings.scheduler),
+        card.dermoscopic,
     )
     trained = dict(zip(encoders, card.encoders, strict=True))
     for name, encoder in recipe.networks.items():

@@ -5,7 +5,7 @@ import re
 from features import cells
 from features.datasets.finder import stem
 from features.datasets.request import Request
-from features.errors import InputError
+from features.errors import InputError, few
 from features.tables import Table, key
 
 NONE = "none"
@@ -54,6 +54,10 @@ def complete(table: Table, request: Request) -> Request:
         _refuse_unnamed(table, PATIENT_LIKE, "patient", "--group", columns)
         if columns.lesion is None:
             _refuse_unnamed(table, LESION_LIKE, "lesion", "--lesion", columns)
+    if request.for_training and request.label is None and not table.find("label"):
+        raise InputError(
+            f"{table.path} has no column 'label'. Give --label the one with the diagnosis: {few(table.headers, 25)}."
+        )
     return columns
 
 

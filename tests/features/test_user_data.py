@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from features import datasets
+from features.cohort import is_dermoscopic
 from features.datasets.request import Request
+from features.datasets.table import view_name
 from features.errors import InputError
 from features.store import Store
 from features.survey import refuse_heavy_loss, survey
@@ -152,3 +154,15 @@ def test_a_few_missing_images_are_named_and_many_stop_the_run(table, load, tmp_p
     (tmp_path / "photos" / "shot002c.jpg").unlink()
     with pytest.raises(InputError, match="2 of the 24 images"):
         refuse_heavy_loss(survey(load(table), Store(tmp_path / "cache"), True))
+
+
+@pytest.mark.parametrize("header", ["Dermoscopy photo", "derm_image", "Polarised dermatoscopic", "dscope2", "Derm"])
+def test_a_dermoscopic_view_is_known_under_a_users_own_name(header):
+    assert is_dermoscopic(view_name(header))
+    assert not any(is_dermoscopic(view_name(other)) for other in ("Dermatology photo", "Non-dermoscopic", "epiderm"))
+
+
+def test_a_table_with_no_label_column_names_the_flag(tmp_path):
+    clinic(tmp_path, lesions=2).rename(columns={"label": "Histology"}).to_csv("table.csv", index=False)
+    with pytest.raises(InputError, match="Give --label .*Histology"):
+        datasets.load("table.csv", Request(), tmp_path)
