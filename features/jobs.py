@@ -52,4 +52,4 @@ class Probe:
 def target_for(encoder: Encoder, store: Store, hardware: Hardware, kind: str = "image") -> Target:
     files = locate(encoder)
     recipe = encoder.recipe([store.digest(file) for file in files]) | {"kind": kind, "exact": hardware.exact}
-    return Target(encoder, files, recipe, store, store.shelf(recipe))
+    return Target(encoder, files, recipe, store, store.shelf(recipe, encoder.name))

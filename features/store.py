@@ -61,12 +61,14 @@ class Store:
             write_sealed(memo, digest.encode())
         return digest
 
-    def shelf(self, recipe: Mapping[str, object]) -> "Shelf":
-        """The place for vectors made by one recipe: everything that shapes them but the image."""
+    def shelf(self, recipe: Mapping[str, object], name: str = "") -> "Shelf":
+        """The place for vectors made by one recipe: everything that shapes them but the image.
+
+        `name` is only a label, for people."""
         described = {"format": FORMAT, **recipe}
         shelf = Shelf(self.root / "vectors" / name_of(described))
         if not (shelf.folder / "recipe.json").exists():
-            write_whole(shelf.folder / "recipe.json", json.dumps(described, indent=1).encode())
+            write_whole(shelf.folder / "recipe.json", json.dumps(described | {"name": name}, indent=1).encode())
         return shelf
 
 

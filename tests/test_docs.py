@@ -38,6 +38,7 @@ def small_presets(monkeypatch, tiny_encoder):
 def test_the_examples_run(page, tmp_path, small_presets, shared_cache):
     table = clinic(tmp_path / "clinic")
     table[["image"]].assign(score=np.linspace(0, 1, len(table))).to_csv("clinic/their_model.csv", index=False)
+    np.savez("clinic/my_vectors.npz", image=table["image"].to_numpy(str), vectors=np.eye(len(table)))
     (tmp_path / "cache").symlink_to(shared_cache)
     for arguments in commands(page):
         assert main(arguments) == 0, arguments

@@ -73,6 +73,7 @@ def manifest(verb: str, findings: Findings, settings: Settings, **more: object) 
         "data_sha256": sha256(tables.encode()),
         "versions": {"python": platform.python_version()}
         | {name: version_of(name) for name in ("dermprobe", *LIBRARIES)},
+        "featured": findings.featured,
         "notes": [check.message for check in findings.checks if not check.passed],
         **more,
     }

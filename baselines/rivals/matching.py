@@ -37,7 +37,8 @@ def gather_rivals(
 ) -> list[Rival]:
     """A model whose name is `taken` by one of ours, as an earlier run's `final.csv` is, becomes `given-<name>`."""
     answers = [_from_column(cohort, name) for name in settings.scores or ()]
-    answers += [read_answers(Path(file).expanduser(), cohort, settings.mapping) for file in files]
+    paths = [Path(file).expanduser() for file in files]
+    answers += [replace(read_answers(path, cohort, settings.mapping), name=_name(path, paths)) for path in paths]
     answers = [
         replace(own, name=f"given-{own.name}") if own.name in taken or own.name in ENSEMBLE_NAMES else own
         for own in answers
@@ -46,6 +47,16 @@ def gather_rivals(
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two models would be named {few(repeated)}. Rename a file or a column.")
     return [line_up(own, cohort) for own in answers]
+
+
+def _name(path: Path, paths: list[Path]) -> str:
+    """Files of one name, such as two runs' `final.csv`, are told apart by the nearest folder in which they differ."""
+    namesakes = [other.absolute() for other in paths if other.stem == path.stem]
+    for depth, folder in enumerate(path.absolute().parents if len(namesakes) > 1 else ()):
+        names = {other.parents[depth].name for other in namesakes if depth < len(other.parents)}
+        if len(names) == len(namesakes):
+            return f"{folder.name}-{path.stem}"
+    return path.stem
 
 
 def _from_column(cohort: Cohort, name: str) -> Answers:

@@ -67,7 +67,7 @@ def _describe(recipe: dict[str, Any]) -> str:
     if not recipe:
         return "vectors of an unknown encoder"
     kind = {"image": "vectors", "text": "prompts", "map": "image maps"}[recipe["kind"]]
-    model = recipe["architecture"] or recipe["library"]
+    model = recipe.get("name") or recipe["architecture"] or recipe["library"]
     return f"{kind}: {model}, crop {recipe['crop']:g}, weights {recipe['weights'][0][:8]}"
 
 

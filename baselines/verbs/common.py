@@ -83,7 +83,11 @@ def show_result(result: Result) -> None:
     record = result.record
     origin = "SYNTHETIC lesions" if record["synthetic"] else record["name"]
     title = f"{origin}, task {record['task']}: held-out results with 95% intervals"
-    print_table(result.tables["models"].iloc[:, [0, 2, 3, 4]], title)
+    tables = result.tables
+    print_table(tables["models"].iloc[:, [0, 2, 3, 4]], title)
+    if len(record["featured"]) > 1 and "comparisons" in tables:
+        compared = tables["comparisons"]
+        print_table(compared[compared["Model"].isin(record["featured"])], "Paired differences")
     for note in record["notes"]:
         say(f"Note: {note}")
     say(f"Report: {result.folder / 'report.html'}")

@@ -1,5 +1,7 @@
 """Other models' predictions, and the MIDAS analyses."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +17,7 @@ from baselines.rivals.matching import gather_rivals
 from features import datasets
 from features.datasets.milk10k import CLASSES, SEVEN
 from features.datasets.request import Request
-from tests.helpers import SHARED, needs_shared
+from tests.helpers import SHARED, clinic, needs_shared
 from tests.midas import release
 
 
@@ -211,3 +213,12 @@ def test_the_adae_table_gives_the_reference_values_without_images(tmp_path):
         "0.037",
     ):
         assert shown in page
+
+
+def test_two_runs_files_are_named_after_their_folders_and_their_difference_is_printed(tmp_path, capsys):
+    table = clinic(tmp_path, lesions=24, views=("clinical",))
+    for name, scores in {"good": table["label"] == "malignant", "blind": 0.5}.items():
+        (tmp_path / name / "predictions").mkdir(parents=True)
+        table[["image"]].assign(score=scores * 1.0).to_csv(f"{name}/predictions/final.csv", index=False)
+    assert main(["evaluate", "table.csv", "good/predictions/final.csv", "blind/predictions/final.csv"]) == 0
+    assert re.search(r"Lead of good-final.*blind-final +AUROC +0.500 \(0.500 to 0.500\)", capsys.readouterr().out, re.S)
