@@ -1,85 +1,10 @@
-"""The lesions that are scored, and one model's answers for them."""
+"""One model's answers, and the rules that turn its probabilities into decisions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from baselines.models.decisions import learn_thresholds, shifted, threshold_at_sensitivity
-from baselines.splits import assign_folds
-from features.cohort import Cohort
-from features.errors import InputError, few
-
-FEWEST_LESIONS = 10
-FEWEST_TRAINING_GROUPS = 4
-MOST_CLASSES = 200
-MOST_LESIONS = 500_000
-
-
-@dataclass(frozen=True)
-class Truth:
-    """`rows` are positions in the cohort. `labels` are positions in `classes`; `groups` and `folds` count from 0."""
-
-    rows: np.ndarray
-    ids: pd.Index
-    labels: np.ndarray
-    groups: np.ndarray
-    folds: np.ndarray
-    classes: tuple[str, ...]
-
-    @property
-    def binary(self) -> bool:
-        return len(self.classes) == 2
-
-    @property
-    def one_hot(self) -> np.ndarray:
-        return self.labels[:, None] == np.arange(len(self.classes))
-
-
-def truth_of(cohort: Cohort, keep: pd.Series) -> Truth:
-    lesions = cohort.lesions[keep]
-    labels = pd.Index(cohort.classes).get_indexer(lesions["label"])
-    groups = pd.factorize(lesions["group"], sort=True)[0]
-    return Truth(np.flatnonzero(keep), lesions.index, labels, groups, np.zeros(len(lesions), int), cohort.classes)
-
-
-def training_truth(cohort: Cohort, folds: int, seed: int) -> Truth:
-    """The training lesions in their folds: the user's own, if the table gives them."""
-    truth = truth_of(cohort, ~cohort.lesions["test"])
-    _refuse_unusable(cohort, truth)
-    own = cohort.lesions["fold"].iloc[truth.rows]
-    if own.notna().all():
-        divided = own.groupby(cohort.lesions["group"].iloc[truth.rows]).nunique() > 1
-        if divided.any():
-            raise InputError(
-                f"The split column puts {few(divided.index[divided])} in several folds, which would leak: a fold must "
-                "hold a whole patient, and all copies of an image. Correct it, or pass --split none."
-            )
-        truth = replace(truth, folds=pd.factorize(own.astype(int), sort=True)[0])
-    else:
-        truth = replace(truth, folds=pd.factorize(assign_folds(truth.labels, truth.groups, folds, seed), sort=True)[0])
-    for fold in np.unique(truth.folds):
-        rest = truth.folds != fold
-        if len(np.unique(truth.labels[rest])) < 2 or len(np.unique(truth.groups[rest])) < FEWEST_TRAINING_GROUPS:
-            raise InputError(
-                f"{cohort.name} is too small to cross-validate: without fold {fold}, fewer than two classes or "
-                f"{FEWEST_TRAINING_GROUPS} {cohort.grouped_by}s are left. Each class needs two at least."
-            )
-    return truth
-
-
-def _refuse_unusable(cohort: Cohort, truth: Truth) -> None:
-    if not FEWEST_LESIONS <= len(truth.rows) <= MOST_LESIONS:
-        raise InputError(
-            f"{cohort.name} has {len(truth.rows):,} labelled training lesions; a run takes {FEWEST_LESIONS} to "
-            f"{MOST_LESIONS:,}. `dermprobe check` shows what was left out."
-        )
-    present = [truth.classes[label] for label in np.unique(truth.labels)]
-    if not 2 <= len(present) <= MOST_CLASSES:
-        raise InputError(
-            f"{cohort.name} has {len(present)} different labels ({few(present)}); a run takes 2 to {MOST_CLASSES}. "
-            "Check --label and --task."
-        )
 
 
 @dataclass(frozen=True)

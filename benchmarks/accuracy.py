@@ -15,13 +15,13 @@ import numpy as np
 from sklearn.base import clone
 
 from baselines.config import settings_for
-from baselines.outcomes import training_truth
 from baselines.report.tables import estimate
 from baselines.results.scoring import score
 from baselines.stats.bootstrap import interval, resample_counts
 from baselines.sweep.plan import Model, plan_sweep
 from baselines.sweep.runner import folds_of, run_sweep
 from baselines.sweep.scheduler import fitter_for
+from baselines.truth import training_truth
 from baselines.verbs.common import load_cohort, recipe_for
 from features import build
 from features.filling import metadata_blocks

@@ -13,9 +13,10 @@ from sklearn.utils import gen_batches
 from baselines.config import Settings
 from baselines.verbs.common import load_cohort, recipe_for
 from features import build
+from features.checksums import sha256
 from features.datasets import milk10k
 from features.datasets.locate import required_table
-from features.store import Store, sha256
+from features.store import Store
 
 MOST_ENLARGED = 32
 SHARD_IMAGES = 1024

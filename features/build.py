@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from features import concepts, encoders, filling
+from features import concepts, encoders, estimates, filling
 from features.blocks import Block
 from features.cohort import Cohort
 from features.concepts import Concept
@@ -59,10 +59,10 @@ def automatic_concepts(cohort: Cohort, encoder_names: tuple[str, ...], weights: 
     scored = cohort.images[list(cohort.concepts)].notna().any(axis=1)
     if scored.groupby(cohort.images["lesion_id"].map(cohort.lesions["test"])).any().all() and cohort.concepts:
         return SHIPPED
-    if not set(concepts.ESTIMATED_FROM) <= set(encoder_names):
+    if not set(estimates.ESTIMATED_FROM) <= set(encoder_names):
         return NONE
-    local = [encoders.parse(name, weights) for name in concepts.ESTIMATED_FROM if name.partition("@")[0] in weights]
-    return ESTIMATED if concepts.estimates_suit([store.digest(locate(encoder)[0]) for encoder in local]) else NONE
+    local = [encoders.parse(name, weights) for name in estimates.ESTIMATED_FROM if name.partition("@")[0] in weights]
+    return ESTIMATED if estimates.estimates_suit([store.digest(locate(encoder)[0]) for encoder in local]) else NONE
 
 
 def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
@@ -90,7 +90,7 @@ def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
         prompts = embed_prompts(texts, networks[MONET], store)
         scores = concepts.monet_scores(vectors[MONET]["output"], views, list(recipe.vocabulary), prompts)
     elif recipe.concepts == ESTIMATED:
-        scores = concepts.estimated_scores(vectors)
+        scores = estimates.estimated_scores(vectors)
     else:
         scores = cohort.images[list(cohort.concepts) if recipe.concepts == SHIPPED else []]
         scores = scores.rename(columns=lambda name: name.removeprefix("monet_"))

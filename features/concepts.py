@@ -1,6 +1,5 @@
-"""Concept scores: MONET's formula and prompts, and the built-in estimates of its seven MILK10k scores."""
+"""Concept scores: MONET's vocabularies, prompts and formula."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,21 +8,17 @@ from typing import Annotated
 
 import numpy as np
 import pandas as pd
-import safetensors
 from pydantic import Field, TypeAdapter, ValidationError
 from scipy.special import expit
 
 from features.cells import categories
 from features.errors import InputError, unknown
-from features.store import Arrays
 from features.tables import key, read_table
 
 DATA = Path(__file__).with_name("data")
 SCALE = float(np.exp(4.5944))
 CLINICAL = ("This is skin image", "This is dermatology image", "This is image")
 DERMOSCOPIC = ("This is dermatoscopy", "This is dermoscopy")
-ESTIMATES = DATA / "concept_estimates.safetensors"
-ESTIMATED_FROM = ("dinov2-s@crop55", "clip-b32")
 TERMS_BY_CONCEPT = TypeAdapter(dict[str, Annotated[list[str], Field(min_length=1)]])
 
 # Prompts for the concept, and the reference prompts that they are weighed against.
@@ -94,19 +89,3 @@ def monet_scores(
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-def estimates_suit(weight_digests: list[str]) -> bool:
-    """The map means nothing for other weights than those that it was fitted to."""
-    with safetensors.safe_open(ESTIMATES, "numpy") as file:
-        return set(weight_digests) <= set(json.loads(file.metadata()["weights"]))
-
-
-def estimated_scores(vectors: Mapping[str, Arrays]) -> pd.DataFrame:
-    """A linear map from the default encoders' vectors to the logits of MILK10k's shipped scores."""
-    with safetensors.safe_open(ESTIMATES, "numpy") as file:
-        names, logits = json.loads(file.metadata()["concepts"]), file.get_tensor("bias")
-        for encoder in ESTIMATED_FROM:
-            for part, values in vectors[encoder].items():
-                logits = logits + values @ file.get_tensor(f"{encoder}/{part}")
-    return pd.DataFrame(expit(logits), columns=names)

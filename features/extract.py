@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from features import images
+from features.checksums import sha256
 from features.encoders import Encoder
 from features.jobs import Hardware, Needs, Probe, Target, target_for
 from features.parallel.encoders import encoder_pool, inference
 from features.parallel.worker import Call
 from features.progress import progress_bar
-from features.store import Arrays, Store, sha256
+from features.store import Arrays, Store
 
 SHARES_PER_WORKER = 4
 LARGEST_SHARE = 16_384

@@ -5,8 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from features.checksums import sha256
 from features.encoders import Encoder
-from features.store import Arrays, Shelf, Store, sha256
+from features.store import Arrays, Shelf, Store
 from features.weights import locate
 
 

@@ -1,6 +1,5 @@
 """The feature matrix. It is never held whole: a caller asks for some blocks and some rows, and copies only those."""
 
-import hashlib
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,20 +9,14 @@ import numpy as np
 import safetensors.numpy
 
 from features.blocks import EMBEDDING, Block, spans
+from features.checksums import digest_of, name_of
 from features.files import write_whole
-from features.store import Arrays, name_of
+from features.store import Arrays
 
 BATCH_CELLS = 2**25
 BATCH_ROWS = 4096
 
 Filled = tuple[Block, np.ndarray]
-
-
-def digest_of(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256(repr([array.shape for array in arrays]).encode())
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ Vectors lie in `vectors/<recipe>/<checksum>.safetensors`. A shard is named after
 a killed run keeps its finished shards, runs can share a cache without a lock, and damage shows on reading.
 """
 
-import hashlib
 import json
 import time
 from collections.abc import Collection, Iterator, Mapping
@@ -15,6 +14,7 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
+from features.checksums import file_digest, name_of, read_sealed, sha256, write_sealed
 from features.files import write_whole
 from features.progress import console
 
@@ -24,20 +24,6 @@ REMEMBER_ABOVE_BYTES = 500_000
 SETTLED_SECONDS = 2
 
 Arrays = dict[str, np.ndarray]
-
-
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def file_digest(path: str | Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def name_of(description: object) -> str:
-    """A short name that any change to a JSON value changes."""
-    return sha256(json.dumps(description, sort_keys=True).encode())[:32]
 
 
 @dataclass(frozen=True)
@@ -134,18 +120,3 @@ def verified(shard: Path) -> Arrays | None:
 def _discard(shard: Path) -> None:
     console.print(f"Removing the damaged cache file {shard}; its vectors are computed again when needed.")
     shard.unlink(missing_ok=True)
-
-
-def write_sealed(path: Path, content: bytes) -> None:
-    """Write a cache file that begins with its own checksum."""
-    write_whole(path, hashlib.sha256(content).digest(), content)
-
-
-def read_sealed(path: Path) -> bytes | None:
-    """What `write_sealed` wrote, or None if the file is absent or damaged."""
-    try:
-        with path.open("rb") as file:
-            seal, content = file.read(32), file.read()
-    except FileNotFoundError:
-        return None
-    return content if hashlib.sha256(content).digest() == seal else None

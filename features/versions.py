@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from features.store import name_of, sha256
+from features.checksums import name_of, sha256
 
 ROOT = Path(__file__).parents[1]
 EVERYTHING = (

@@ -20,7 +20,7 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from features import build, concepts, datasets
+from features import build, datasets, estimates
 from features.datasets.milk10k import CREDIT
 from features.datasets.request import Request
 from features.store import Store
@@ -29,7 +29,7 @@ PENALTY = 5000
 
 
 def main(folder: Path, cache: Path) -> None:
-    recipe = build.Recipe(concepts.ESTIMATED_FROM, build.SHIPPED)
+    recipe = build.Recipe(estimates.ESTIMATED_FROM, build.SHIPPED)
     embedded = build.embed(datasets.load(folder, Request(), cache), recipe, Store(cache))
     parts = {f"{name}/{part}": values for name, own in embedded.vectors.items() for part, values in own.items()}
     inputs, images = np.hstack(list(parts.values())), embedded.cohort.images
@@ -58,7 +58,7 @@ def main(folder: Path, cache: Path) -> None:
         "licence": "CC BY-NC 4.0",
     }
     tensors = {name: np.ascontiguousarray(tensor, np.float32) for name, tensor in tensors.items()}
-    concepts.ESTIMATES.write_bytes(safetensors.numpy.save(tensors, notes))
+    estimates.ESTIMATES.write_bytes(safetensors.numpy.save(tensors, notes))
 
 
 if __name__ == "__main__":

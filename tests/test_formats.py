@@ -10,7 +10,8 @@ from sklearn.metrics import log_loss
 
 import dermprobe
 from features import encoders, jobs
-from features.store import Store, sha256
+from features.checksums import sha256
+from features.store import Store
 from tests.helpers import ROOT
 
 FIRST = ROOT / "tests" / "formats" / "1"

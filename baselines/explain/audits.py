@@ -10,8 +10,9 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from baselines.models.components import narrow
 from baselines.models.fusion import BlockScaler
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
 from baselines.stats.comparisons import holm
+from baselines.truth import Truth
 from features.blocks import CONCEPT, EMBEDDING
 from features.concepts import Concept
 from features.matrix import Features

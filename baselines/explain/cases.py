@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from baselines.explain.summary import Explanations
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
 from baselines.sweep.plan import FINAL, MAPPED
 from baselines.sweep.runner import Sweep
+from baselines.truth import Truth
 from features.blocks import EMBEDDING, spans
 from features.build import Recipe, source_name
 from features.cohort import Cohort

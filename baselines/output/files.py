@@ -13,7 +13,7 @@ from baselines.report.page import report_page
 from baselines.report.tables import paper_tables
 from baselines.results import description
 from baselines.results.findings import Findings
-from features.store import sha256
+from features.checksums import sha256
 from features.versions import LIBRARIES, version_of
 
 FORMAT = 1

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from features.checksums import file_digest, sha256
 from features.errors import InputError
 from features.files import clear_scratch, scratch_folder, write_whole
 from features.progress import console
-from features.store import file_digest, sha256
 
 MANIFEST = "run.json"
 # One line for each file that a run wrote here: its checksum, a space and its name.

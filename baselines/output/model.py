@@ -11,10 +11,10 @@ from scipy.special import softmax
 from baselines.models.novelty import Novelty
 from baselines.output.estimators import load_estimator
 from features.blocks import Block
+from features.checksums import sha256
 from features.concepts import Concept
 from features.errors import InputError
 from features.matrix import Features
-from features.store import sha256
 
 FORMAT = 1
 CARD = "model/model.json"

@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from baselines.explain.summary import Explanations
-from baselines.outcomes import Truth
 from baselines.report.canvas import BLUE, GREY, LONGEST_CLASS, Drawing, canvas, heatmap, short
 from baselines.sweep.plan import FINAL
+from baselines.truth import Truth
 
 MOST_PLAYERS = 20
 SWARM_PLAYERS = 12

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
+from baselines.truth import Truth
 from features.cohort import Cohort
 
 

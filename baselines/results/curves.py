@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
 from baselines.stats import calibration
 from baselines.stats.bootstrap import interval
+from baselines.truth import Truth
 
 Line = tuple[np.ndarray, np.ndarray]
 THRESHOLDS = np.linspace(0.01, 0.6, 60)

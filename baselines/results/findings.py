@@ -8,7 +8,7 @@ import pandas as pd
 
 from baselines.config import Settings
 from baselines.explain.summary import Explanations
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
 from baselines.results import description
 from baselines.results.checks import Check
 from baselines.results.clinicians import clinicians
@@ -16,6 +16,7 @@ from baselines.results.curves import Curves, curves_of
 from baselines.results.tables import measure
 from baselines.stats.bootstrap import resample_counts
 from baselines.sweep.plan import PREVALENCE
+from baselines.truth import Truth
 from features.cohort import Cohort
 
 

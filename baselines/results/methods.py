@@ -3,8 +3,8 @@
 import numpy as np
 
 from baselines.config import Settings
-from baselines.outcomes import Truth
 from baselines.sweep.plan import Plan
+from baselines.truth import Truth
 from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
 from features.cohort import Cohort
 

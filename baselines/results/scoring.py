@@ -3,8 +3,9 @@
 import numpy as np
 
 from baselines.models.decisions import threshold_at_sensitivity
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
 from baselines.stats import calibration, metrics
+from baselines.truth import Truth
 
 BENEFIT_THRESHOLDS = (0.05, 0.1, 0.2)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from baselines.config import Settings
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
 from baselines.results.checks import data_checks, tuning_check
 from baselines.results.findings import Findings, judge
 from baselines.results.scoring import headline, score
@@ -13,6 +13,7 @@ from baselines.rivals.matching import Rival
 from baselines.stats.bootstrap import interval, resample_counts
 from baselines.sweep.plan import FINAL, PREVALENCE, Model
 from baselines.sweep.runner import Sweep
+from baselines.truth import Truth
 from features.cohort import Cohort
 
 

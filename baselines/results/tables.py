@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
 from baselines.results.scoring import Values, headline, score, score_in_depth
 from baselines.stats import comparisons
 from baselines.stats.bootstrap import interval
+from baselines.truth import Truth
 
 ALL, TEST = "all", "test"
 FEWEST_IN_SUBGROUP = 30

@@ -10,10 +10,11 @@ from baselines.config import Settings
 from baselines.models.decisions import shifted
 from baselines.models.ensembles import Stack, WeightedMean
 from baselines.models.tuning import centred
-from baselines.outcomes import Rule, Scored, Truth, decide
+from baselines.outcomes import Rule, Scored, decide
 from baselines.rivals.matching import Rival
 from baselines.splits import splits_of
 from baselines.sweep.plan import PAPER_VIEWS, Blend, paper_ensembles, user_mix
+from baselines.truth import Truth
 from features.errors import unknown
 
 # A plain mean must keep tiny scores apart. A regression must not be ruled by a score of exactly 0 or 1.

@@ -12,8 +12,8 @@ from baselines.models.ensembles import Ensemble, GeometricMean
 from baselines.models.head import Head
 from baselines.models.logistic import LogisticHead
 from baselines.output.estimators import dump_estimator
+from features.checksums import read_sealed, write_sealed
 from features.matrix import Features
-from features.store import read_sealed, write_sealed
 
 
 @dataclass(frozen=True)

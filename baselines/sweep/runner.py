@@ -9,13 +9,15 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator
 
 from baselines.models.custom import CustomHead
-from baselines.outcomes import Rule, Scored, Truth, decide
+from baselines.outcomes import Rule, Scored, decide
 from baselines.splits import in_row_order, splits_of
 from baselines.sweep.fits import Fit, Fold, fit_blend, fit_head
 from baselines.sweep.plan import FINAL, Plan
 from baselines.sweep.scheduler import Fitter, Job
+from baselines.truth import Truth
 from features.blocks import players
-from features.matrix import Features, digest_of
+from features.checksums import digest_of
+from features.matrix import Features
 
 # The number of the fit that trains on every training lesion and predicts the test lesions.
 WHOLE = -1

@@ -15,12 +15,13 @@ from threadpoolctl import threadpool_limits
 from baselines.config import Settings
 from baselines.models.kernel import EXACT_ROWS, LANDMARKS
 from baselines.sweep.fits import Fit
+from features.checksums import name_of
 from features.matrix import Features
 from features.parallel.cluster import cluster_pool
 from features.parallel.pool import Pool
 from features.parallel.worker import Worker
 from features.progress import progress_bar
-from features.store import Store, name_of
+from features.store import Store
 from features.versions import code_digest, version_of
 
 Name = TypeVar("Name", bound=Hashable)

@@ -9,10 +9,10 @@ import pandas as pd
 from joblib import cpu_count
 
 from baselines.config import settings_for
-from baselines.outcomes import training_truth
 from baselines.report.terminal import print_table
 from baselines.results import description
 from baselines.results.checks import data_checks
+from baselines.truth import training_truth
 from baselines.verbs.common import Data, load_cohort, recipe_for
 from features import images
 from features.build import Recipe

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from baselines.config import settings_for
-from baselines.outcomes import training_truth
 from baselines.output.files import manifest, result_files
 from baselines.output.folder import MANIFEST, publish, require_usable
 from baselines.output.result import Result
@@ -18,6 +17,7 @@ from baselines.results.findings import judge
 from baselines.results.methods import evaluation_methods
 from baselines.rivals.judging import ensemble_rivals, score_rivals
 from baselines.rivals.matching import gather_rivals
+from baselines.truth import training_truth
 from baselines.verbs.common import Data, announce_exclusions, load_cohort, show_result
 from features.errors import InputError
 from features.progress import console

@@ -17,6 +17,7 @@ from baselines.report.terminal import print_table
 from baselines.verbs.common import Data, announce_exclusions, request_of
 from features import build, datasets
 from features.blocks import METADATA
+from features.checksums import name_of
 from features.cohort import Cohort
 from features.datasets.request import Request
 from features.errors import InputError, few
@@ -25,7 +26,7 @@ from features.imported import is_imported
 from features.jobs import Hardware, target_for
 from features.matrix import Features
 from features.progress import console
-from features.store import Store, name_of
+from features.store import Store
 
 ROWS_SHOWN = 20
 

@@ -7,27 +7,24 @@ from typing import Any
 import joblib
 
 from baselines.config import Settings, settings_for
-from baselines.explain import audits, cases, summary
-from baselines.outcomes import training_truth
+from baselines.output.explanations import deliver_explanations
 from baselines.output.files import manifest, result_files
+from baselines.output.final import deliver_final
 from baselines.output.folder import MANIFEST, is_current, publish, require_usable
-from baselines.output.result import SHAP_INPUTS, Result
+from baselines.output.result import Result
 from baselines.output.sheets import file_names
-from baselines.report.cases import cases_page
 from baselines.report.terminal import say
-from baselines.results.findings import Findings
 from baselines.results.methods import sweep_methods
 from baselines.results.sweep_findings import judge_sweep
 from baselines.rivals.judging import as_logits
 from baselines.rivals.matching import Rival, gather_rivals
 from baselines.sweep.plan import named_heads, plan_sweep
-from baselines.sweep.runner import Sweep, folds_of, run_sweep, whole_fold
+from baselines.sweep.runner import folds_of, run_sweep, whole_fold
 from baselines.sweep.scheduler import fitter_for
+from baselines.truth import training_truth
 from baselines.verbs.common import Data, announce, announce_exclusions, load_cohort, recipe_for, show_result
-from baselines.verbs.deliver import deliver_final
 from features import build
 from features.build import Embedded
-from features.concepts import vocabulary
 from features.errors import InputError
 from features.files import scratch_folder
 from features.filling import metadata_blocks
@@ -108,7 +105,7 @@ def _compute(
     findings.methods = sweep_methods(cohort, truth, features.blocks, plan, settings)
     files = deliver_final(findings, sweep, features, embedded, settings)
     watch.lap("statistics")
-    files |= _explain(findings, sweep, features, embedded.recipe, settings)
+    files |= deliver_explanations(findings, sweep, features, embedded.recipe, settings)
     watch.lap("explain")
     files |= result_files(findings)
     watch.lap("report")
@@ -126,28 +123,6 @@ def _compute(
         **notes,
     )
     return files
-
-
-def _explain(
-    findings: Findings, sweep: Sweep, features: Features, recipe: build.Recipe, settings: Settings
-) -> dict[str, bytes]:
-    truth, final = findings.truth, findings.models[0]
-    explanations = findings.explanations = summary.explain(sweep, features)
-    space = audits.picture_space(features, truth.rows, settings.seed)
-    if recipe.concepts != build.NONE:
-        findings.tables["bottleneck"] = summary.bottleneck_weights(sweep, features).rename_axis("concept").reset_index()
-        findings.tables["data-audit"] = audits.data_audit(features, truth, recipe.vocabulary or vocabulary("milk10k"))
-        if space is not None:
-            findings.tables["model-audit"] = audits.model_audit(features, space, truth, final, settings.seed)
-    chosen = cases.choose_cases(findings.cohort, truth, final, explanations, space)
-    cases.add_evidence(chosen, sweep, recipe, Store(settings.cache))
-    stems = file_names(list(explanations.shap))
-    files = {
-        f"shap/{stems[name]}.parquet": summary.shap_table(shap, sweep).to_parquet()
-        for name, shap in explanations.shap.items()
-    }
-    files[SHAP_INPUTS] = explanations.inputs.set_axis(truth.ids).to_parquet()
-    return files | {"cases.html": cases_page(findings.cohort, chosen).encode()}
 
 
 def show(result: Result) -> None:

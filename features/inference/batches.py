@@ -11,8 +11,8 @@ from joblib import cpu_count
 from torch.utils.data import DataLoader, Dataset
 
 from features import images
+from features.checksums import sha256
 from features.images import Framing, UnreadableImage
-from features.store import sha256
 
 GPU_BATCH = 64
 CPU_BATCH_PER_CORE = 16

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from features.checksums import name_of, read_sealed, write_sealed
 from features.images import Framing
 from features.inference.devices import choose_device
 from features.inference.openvino_engine import OpenVinoEngine, convert, processor
 from features.inference.torch_engine import TorchEngine
 from features.jobs import Hardware, Target
-from features.store import name_of, read_sealed, write_sealed
 from features.versions import code_digest, version_of
 
 LOWEST_COSINE = 0.999

@@ -9,11 +9,11 @@ import pytest
 import dermprobe
 from baselines.cli import main
 from baselines.config import Settings
-from baselines.outcomes import training_truth
 from baselines.output import files
 from baselines.report.figures import draw_figures
 from baselines.rivals.judging import ensemble_rivals, score_rivals
 from baselines.rivals.matching import gather_rivals
+from baselines.truth import training_truth
 from features import datasets
 from features.datasets.milk10k import CLASSES, SEVEN
 from features.datasets.request import Request

@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 
 import dermprobe
 from baselines.cli import main
+from features.checksums import sha256
 from features.datasets.demo import draw_demo
-from features.store import sha256
 from tests.helpers import ROOT, clinic, flags, picture
 
 WATCHED = """

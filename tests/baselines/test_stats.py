@@ -8,10 +8,11 @@ from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
 from baselines.models.decisions import threshold_at_sensitivity
-from baselines.outcomes import Scored, Truth
+from baselines.outcomes import Scored
 from baselines.results.scoring import score
 from baselines.stats import calibration, comparisons, metrics
 from baselines.stats.bootstrap import interval, resample_counts
+from baselines.truth import Truth
 from tests.helpers import SHARED, needs_shared
 
 

@@ -15,11 +15,11 @@ from baselines.explain.summary import bottleneck_weights, held_out_shap
 from baselines.models import HEADS, head_class
 from baselines.models.kernel import KernelHead
 from baselines.models.logistic import LogisticHead
-from baselines.outcomes import Truth
 from baselines.splits import assign_folds
 from baselines.sweep.plan import plan_sweep
 from baselines.sweep.runner import folds_of, run_sweep
 from baselines.sweep.scheduler import Fitter
+from baselines.truth import Truth
 from features.blocks import players, spans
 from features.matrix import Features
 from features.store import Store

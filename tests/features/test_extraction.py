@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from features import encoders, weights
+from features.checksums import file_digest
 from features.errors import InputError
 from features.extract import extract
 from features.images import Framing
@@ -17,7 +18,7 @@ from features.inference.backbones import load_backbone
 from features.inference.batches import decoded
 from features.inference.network import Network, _turn
 from features.jobs import Hardware, target_for
-from features.store import Store, file_digest
+from features.store import Store
 from tests.helpers import picture
 
 

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from features import store
+from features.checksums import read_sealed, sha256, write_sealed
 from features.files import scratch_folder, whole_file, write_whole
-from features.store import Store, read_sealed, sha256, write_sealed
+from features.store import Store
 
 DIGESTS = [sha256(bytes([number])) for number in range(6)]
 VECTORS = np.arange(18, dtype=np.float32).reshape(6, 3)

@@ -5,7 +5,7 @@ import pandas as pd
 
 from baselines.config import Settings
 from baselines.models.novelty import learn_novelty, unlike_training
-from baselines.outcomes import decide, truth_of
+from baselines.outcomes import decide
 from baselines.output.estimators import dump_estimator
 from baselines.output.model import CARD, NOVELTY, Card, estimator_file
 from baselines.output.sheets import challenge_csv, spreadsheet_csv
@@ -16,9 +16,10 @@ from baselines.results.tables import COLUMNS, TEST, rows_of
 from baselines.stats.bootstrap import resample_counts
 from baselines.sweep.plan import FINAL
 from baselines.sweep.runner import WHOLE, Sweep
+from baselines.truth import truth_of
 from features.build import Embedded
+from features.checksums import name_of, sha256
 from features.matrix import Features
-from features.store import name_of, sha256
 
 
 def deliver_final(
