@@ -9,7 +9,7 @@ import safetensors
 import torch
 from PIL import Image
 
-from features import build, concepts, datasets, encoders
+from features import build, concepts, datasets, encoders, estimates
 from features.concepts import Concept
 from features.datasets.request import Request
 from features.errors import InputError
@@ -132,7 +132,7 @@ def test_vocabularies(tmp_path):
 
 
 def test_the_estimates_credit_their_data():
-    with safetensors.safe_open(concepts.ESTIMATES, "numpy") as file:
+    with safetensors.safe_open(estimates.ESTIMATES, "numpy") as file:
         notes = file.metadata()
     assert "MILK study team" in notes["credit"] and notes["licence"] == "CC BY-NC 4.0"
     assert json.loads(notes["concepts"]) == [concept.name for concept in concepts.vocabulary("milk10k")]
@@ -140,7 +140,7 @@ def test_the_estimates_credit_their_data():
 
 def test_shipped_scores_are_not_used_when_the_test_set_lacks_them(tmp_path):
     training = datasets.load(None, Request(), tmp_path)
-    default, store = concepts.ESTIMATED_FROM, Store(tmp_path)
+    default, store = estimates.ESTIMATED_FROM, Store(tmp_path)
     assert build.automatic_concepts(training, default, {}, store) == "shipped"
     in_test = training.images["lesion_id"].map(training.lesions["test"])
     training.images.loc[in_test, list(training.concepts)] = pd.NA
