@@ -40,5 +40,9 @@ def usual_row(data: Path, cache: Path, ours: Timing, patience: float) -> Row:
     np.savez(cache / "usual.npz", inputs=inputs.loc[labels.index].fillna(0), truth=labels.factorize()[0])
     usual = python(Path(__file__).with_name("usual_sweep.py"), cache / "usual.npz", limit=patience * ours.seconds)
     return Row(
-        "`run`, MILK10k, vectors cached", ours, "usual script", usual, f"it fitted {usual.output.count('fold')} of 15"
+        "`run`, MILK10k, vectors cached",
+        ours,
+        "usual script",
+        usual,
+        f"it fitted {usual.output.count('fold')} of 15 searches",
     )

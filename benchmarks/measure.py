@@ -38,7 +38,7 @@ class Row:
             compared = f"{self.against}: {bound}{_seconds(self.theirs)}"
             times = self.theirs.seconds / self.ours.seconds
             ratio = f"{bound}{times:.1f}× as fast" if times >= 1 else f"{1 / times:.1f}× as long"
-        memory = f"{self.ours.peak / 1e9:.1f} GB" if self.ours.peak else ""
+        memory = f"{self.ours.peak / 1e9:.1f} GB" if self.ours.peak > 5e7 else ""
         return f"| {self.job} | {_seconds(self.ours)} | {memory} | {compared} | {ratio} | {self.note} |"
 
 

@@ -122,7 +122,7 @@ def lesion_features(embedded: Embedded, metadata: list[Block], folder: Path | No
         filling.concept_blocks(cohort, recipe.concepts, embedded.scores),
         *(filling.embedding_blocks(cohort, source_name(name), embedded.vectors[name]) for name in recipe.encoders),
     )
-    return Features.of(filled, folder)
+    return Features.of(filled, len(cohort.lesions), folder)
 
 
 def source_name(encoder: str) -> str:

@@ -30,15 +30,14 @@ class Features:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, filled: Iterable[Filled], folder: Path | None = None) -> "Features":
+    def of(cls, filled: Iterable[Filled], rows: int, folder: Path | None = None) -> "Features":
         """As float32, with each player's blocks side by side. With a `folder`, the values go there one at a time."""
         kept = []
         for block, values in filled:
             values = values.astype(np.float32, copy=False)
             kept.append((block, _written(values, folder) if folder else values))
         kept.sort(key=lambda pair: (pair[0].kind != EMBEDDING, pair[0].kind, pair[0].view))
-        blocks, sources = zip(*kept, strict=True)
-        return cls(blocks, sources, np.arange(len(values)))
+        return cls(tuple(block for block, _ in kept), tuple(source for _, source in kept), np.arange(rows))
 
     @classmethod
     def split(cls, matrix: np.ndarray, blocks: Sequence[Block]) -> "Features":

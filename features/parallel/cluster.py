@@ -101,7 +101,7 @@ class _Task:
         if not self.shared.is_dir():
             raise InputError(f"A Dask worker does not see the cache {self.shared.parent}. Share it, at the same path.")
         if differing := [name for name, version in installation().items() if self.expected.get(name) != version]:
-            raise InputError(f"A Dask worker has another version of {', '.join(differing)}. Install the same there.")
+            raise InputError(f"A Dask worker has another version of {', '.join(differing)}. Update and restart it.")
         worker, timer = _serving.pop(self.name, (None, None))
         if timer:
             timer.cancel()

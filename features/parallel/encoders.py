@@ -1,5 +1,6 @@
 """The workers that run encoders: one for each GPU, or for each Dask worker."""
 
+import gc
 import os
 import pkgutil
 from collections.abc import Generator, Iterator
@@ -22,6 +23,7 @@ def inference(name: str, *arguments: object) -> Call:
 
 
 def _call(name: str, *arguments: object) -> Generator[Any, None, None]:
+    gc.set_threshold(200_000)  # Importing torch makes millions of objects, and scanning them would take a second.
     return pkgutil.resolve_name(f"features.inference.{name}")(*arguments)
 
 

@@ -86,9 +86,9 @@ def _send(message: object, pipe: IO[bytes]) -> None:
     pipe.flush()
 
 
-def _listen(requests: SimpleQueue[bytes], working: threading.Event) -> None:
+def _listen(pipe: IO[bytes], requests: SimpleQueue[bytes], working: threading.Event) -> None:
     """The pipe closes when the parent closes it, or dies."""
-    with suppress(EOFError, pickle.UnpicklingError), os.fdopen(os.dup(0), "rb") as pipe:
+    with suppress(EOFError, pickle.UnpicklingError):
         while True:
             requests.put(pickle.load(pipe))
     if working.is_set():
@@ -98,15 +98,16 @@ def _listen(requests: SimpleQueue[bytes], working: threading.Event) -> None:
 
 
 def _serve() -> None:
-    # Libraries print, so results get a private copy of standard output.
-    results = os.fdopen(os.dup(1), "wb")
+    # Libraries print, and on Windows some hang on a standard input that is being read, so both pipes are made private.
+    calls, results = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     # The parent decides what Ctrl-C means. SIGTERM unwinds the call, which saves what is finished.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     requests: SimpleQueue[bytes] = SimpleQueue()
     working = threading.Event()
-    threading.Thread(target=_listen, args=(requests, working), daemon=True).start()
+    threading.Thread(target=_listen, args=(calls, requests, working), daemon=True).start()
     while request := requests.get():
         outcome = None
         working.set()

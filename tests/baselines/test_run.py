@@ -141,6 +141,14 @@ def test_predict_copes_with_gaps_and_flags_a_strange_picture(clinic_run, tmp_pat
     np.testing.assert_allclose(alone.iloc[0], table.loc["known"], atol=1e-4)
 
 
+def test_predict_refuses_data_with_none_of_the_models_inputs(tmp_path):
+    options = {"encoders": "none", "metadata": "none", "heads": "logistic", "folds": 2, "resamples": 100}
+    result = dermprobe.run(draw_demo(tmp_path / "milk", training=24, test=1), **options)
+    picture(0).save("one.jpg")
+    with pytest.raises(dermprobe.InputError, match="none of the model's inputs"):
+        dermprobe.predict(result.folder, "one.jpg", view="dermoscopic")
+
+
 def test_a_model_that_holds_foreign_code_or_a_later_format_is_refused(clinic_run, tmp_path):
     data, options, result = clinic_run
     copy = shutil.copytree(result.folder, tmp_path / "copy")

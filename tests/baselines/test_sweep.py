@@ -37,7 +37,8 @@ def truth_for(labels, groups=None, folds=3):
 
 def on_disk(features, folder):
     """As in a run, where the models of a fold share what they work out."""
-    return Features.of([(block, features.values[:, span]) for block, span in spans(features.blocks)], folder)
+    filled = [(block, features.values[:, span]) for block, span in spans(features.blocks)]
+    return Features.of(filled, len(features.values), folder)
 
 
 def sweep_of(features, truth, folder, heads=EVERY_HEAD, workers=1, main_only=False):
