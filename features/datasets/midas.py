@@ -103,7 +103,7 @@ def _derived(release: Table, pathology: pd.Series, view: pd.Series) -> Table:
     for name, words in reversed(REGIONS.items()):
         region = region.mask(location.str.contains(rf"\b(?:{words.replace('(', '(?:')})s?\b"), name)
     # The release has no lesion id. The number keeps the site and the diagnosis out of the id that we make.
-    patient = release.filled("midas_record_id")
+    patient = cells.whole_numbers(release.filled("midas_record_id"))
     number = (location + "|" + pathology).groupby(patient).rank(method="dense")
     columns = {
         "lesion": patient + "-" + number.map("{:.0f}".format),

@@ -153,6 +153,7 @@ def test_an_isic_submission_is_cut_at_a_half(table):
     pd.DataFrame(dict.fromkeys(CLASSES, 0.5) | {"NV": 0.6, "BCC": 0.51}, index=ids).to_csv("entry.csv")
     result = dermprobe.evaluate("midas", "entry.csv", task="11-class", resamples=100)
     assert values(result, "entry")["macro_f1"] == pytest.approx((48 / 72 + 24 / 60) / 4)
+    assert result.comparisons.empty and "difference" in result.comparisons
     # No image was read, so copies are unknown.
     assert "never divide a patient." in (result.folder / "report.html").read_text()
 

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from features import datasets
@@ -47,3 +48,12 @@ def test_a_users_mapping_replaces_ours(tmp_path):
     (tmp_path / "midas_labels.csv").write_text(ours.replace("malignant- bcc", "something else"))
     with pytest.raises(InputError, match="'malignant- bcc' is not in the label mapping"):
         datasets.load(tmp_path, Request(), tmp_path)
+
+
+def test_a_patient_number_with_a_decimal_point_divides_no_lesion(tmp_path):
+    release(tmp_path, ".csv")
+    expected = datasets.load(tmp_path, Request(), tmp_path).lesions
+    table = pd.read_csv(tmp_path / "release_midas.csv", dtype=str, keep_default_na=False)
+    table.loc[::2, "midas_record_id"] += ".0"
+    table.to_csv(tmp_path / "release_midas.csv", index=False)
+    pd.testing.assert_frame_equal(datasets.load(tmp_path, Request(), tmp_path).lesions, expected)
