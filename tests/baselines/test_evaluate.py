@@ -153,7 +153,6 @@ def test_an_isic_submission_is_cut_at_a_half(table):
     pd.DataFrame(dict.fromkeys(CLASSES, 0.5) | {"NV": 0.6, "BCC": 0.51}, index=ids).to_csv("entry.csv")
     result = dermprobe.evaluate("midas", "entry.csv", task="11-class", resamples=100)
     assert values(result, "entry")["macro_f1"] == pytest.approx((48 / 72 + 24 / 60) / 4)
-    assert result.comparisons.empty and "difference" in result.comparisons
     # No image was read, so copies are unknown.
     assert "never divide a patient." in (result.folder / "report.html").read_text()
 
@@ -223,3 +222,5 @@ def test_two_runs_files_are_named_after_their_folders_and_their_difference_is_pr
         table[["image"]].assign(score=scores * 1.0).to_csv(f"{name}/predictions/final.csv", index=False)
     assert main(["evaluate", "table.csv", "good/predictions/final.csv", "blind/predictions/final.csv"]) == 0
     assert re.search(r"Lead of good-final.*blind-final +AUROC +0.500 \(0.500 to 0.500\)", capsys.readouterr().out, re.S)
+    alone = dermprobe.evaluate("table.csv", "good/predictions/final.csv", resamples=100)
+    assert alone.comparisons.empty and "difference" in alone.comparisons
