@@ -71,7 +71,7 @@ class BlockScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def scale(self, features: Features) -> Scaled:
         lacking = {block.player: np.zeros(len(features)) for block in features.blocks}
         for (block, span), part in zip(spans(features.blocks), features.parts(), strict=True):
-            if not span.start:
+            if not span.start:  # The first block tells the type.
                 values = np.empty((len(features), features.width), part.dtype)
             part -= self.mean_[span].astype(part.dtype)
             if (gaps := np.isnan(part)).any():

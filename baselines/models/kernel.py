@@ -74,8 +74,9 @@ class KernelHead(Head):
             return coefficients[:, :-1].copy(), held_out[:, :-1] + held_out[:, -1:] * mean_shift[judged]
 
         def trial(penalty: float) -> tuple[float, ridge.Fit]:
-            (_, scores), truth = (solved := solve(penalty, training.sample)), labels[training.sample]
-            return log_loss(calibrate(scores, truth)(scores), truth), solved
+            coefficients, scores = solve(penalty, training.sample)
+            truth = labels[training.sample]
+            return log_loss(calibrate(scores, truth)(scores), truth), (coefficients, scores)
 
         tuned = climb(PENALTIES, 0.15 if features.blocks[0].kind == EMBEDDING else 2.5, trial, ENOUGH)
         self._note("penalty", tuned.value, tuned.at_edge)

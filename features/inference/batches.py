@@ -32,9 +32,8 @@ class Batches(Dataset[Batch]):
     def __getitem__(self, index: int) -> Batch:
         framed, unreadable = {}, {}
         for digest, path in self.paths[index * self.size : (index + 1) * self.size]:
-            content = Path(
-                path
-            ).read_bytes()  # The survey read it, so a failure here is the machine's, and ends the run.
+            # The survey read it, so a failure here is the machine's, and ends the run.
+            content = Path(path).read_bytes()
             try:
                 if sha256(content) != digest:
                     raise UnreadableImage("it changed during the run")
