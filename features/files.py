@@ -1,20 +1,27 @@
-"""Writing files whole, scratch folders, and finding files under a folder."""
+"""Writing files whole, locks, scratch folders, and finding files under a folder."""
 
+import errno
 import os
 import platform
 import shutil
+import time
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock
+from filelock import FileLock, SoftFileLease
 
 PARTIAL = ".partial"
-# Some shared file systems do not show one machine another's locks, so each machine clears only its own scratch folders.
+# Some shared file systems do not show one machine another's locks, so a scratch folder is named after its machine.
 SCRATCH = f".unfinished-{zlib.crc32(platform.node().encode()):08x}-"
+ANY_SCRATCH = f".unfinished-{'[0-9a-f]' * 8}-{'[0-9a-f]' * 32}"
+# What was touched more lately may belong to a run that is still going.
+ABANDONED_SECONDS = 3600
+# How Lustre, NFS and others say that they have no flock. 524 is Linux's ENOTSUPP, which Python does not name.
+NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, 524)
 
 
 def write_whole(path: Path, *contents: bytes) -> None:
@@ -37,6 +44,16 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def lock(path: str | Path, blocking: bool = True) -> AbstractContextManager[object]:
+    """For a `with` block that one process enters at a time. A killed process does not keep the lock."""
+    try:
+        return FileLock(path, fallback_to_soft=False).acquire(blocking=blocking)
+    except OSError as error:
+        if error.errno not in NO_FLOCK:
+            raise
+    return SoftFileLease(f"{path}.lease").acquire(blocking=blocking)
+
+
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A folder that is removed afterwards or, if this process is killed, by the next one to want a folder here."""
@@ -44,20 +61,34 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     clear_scratch(parent)
     folder = parent.absolute() / f"{SCRATCH}{uuid.uuid4().hex}"
     try:
-        with FileLock(f"{folder}.lock"):
+        with lock(f"{folder}.lock"):
             folder.mkdir()
-            yield folder
+            with SoftFileLease(folder / ".alive"):  # It is touched every few seconds, which other machines can see.
+                yield folder
     finally:
         _remove_scratch(folder)
 
 
 def clear_scratch(parent: Path) -> None:
-    """Removes the scratch folders of killed processes."""
+    """Removes the scratch folders of this machine's killed processes."""
     for folder in parent.glob(SCRATCH + "[0-9a-f]" * 32):
         with suppress(OSError):  # It is in use, or another user's.
-            with FileLock(f"{folder}.lock", blocking=False):
+            with lock(f"{folder}.lock", blocking=False):
                 pass
             _remove_scratch(folder)
+
+
+def prune_scratch(parent: Path) -> None:
+    """Also removes those that other machines have abandoned."""
+    clear_scratch(parent)
+    for folder in parent.glob(ANY_SCRATCH):
+        with suppress(OSError):  # Its run has just ended, or is another user's.
+            if not folder.name.startswith(SCRATCH) and all(map(is_abandoned, [folder, *folder.iterdir()])):
+                _remove_scratch(folder)
+
+
+def is_abandoned(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > ABANDONED_SECONDS
 
 
 def _remove_scratch(folder: Path) -> None:

@@ -1,7 +1,6 @@
 """`dermprobe cache`: what the cache holds, and pruning it."""
 
 import json
-import time
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,10 @@ import pandas as pd
 from baselines.config import settings_for
 from baselines.report.terminal import print_table
 from features.errors import unknown
-from features.files import PARTIAL, clear_scratch
+from features.files import PARTIAL, is_abandoned, prune_scratch
 from features.store import Shelf, digests_in, verified
 
 ACTIONS = ("info", "prune")
-# A younger partial file may belong to a run that is still going.
-ABANDONED_SECONDS = 3600
 OURS = "[0-9a-f]" * 32
 
 
@@ -43,11 +40,9 @@ def cache(action: str = "info", **options: Any) -> pd.DataFrame:
 
 
 def _prune(root: Path, shelves: dict[Shelf, dict[str, Any]]) -> None:
-    clear_scratch(root)
+    prune_scratch(root)
     unwanted = [path for folder in ("fits", "engines", "digests") for path in root.glob(f"{folder}/{OURS}")]
-    unwanted += [
-        path for path in root.rglob(f".{OURS}{PARTIAL}") if time.time() - path.stat().st_mtime > ABANDONED_SECONDS
-    ]
+    unwanted += filter(is_abandoned, root.rglob(f".{OURS}{PARTIAL}"))
     for shelf, recipe in shelves.items():
         for shard in shelf.shards():
             if verified(shard) and recipe.get("kind") == "map":

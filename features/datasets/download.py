@@ -7,10 +7,10 @@ import zlib
 from pathlib import Path
 
 import requests
-from filelock import FileLock
 
 from features.datasets.milk10k import CREDIT
 from features.errors import InputError
+from features.files import lock
 from features.progress import console, progress_bar
 from features.tables import read_rows
 
@@ -32,7 +32,7 @@ LICENCE = (
 def download_milk10k(folder: Path, address: str = ADDRESS) -> Path:
     console.print(LICENCE)
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
+    with lock(folder / ".lock"):
         for name in FILES:
             target = folder / name.removesuffix(".zip")
             if not target.exists():
