@@ -1,5 +1,6 @@
 """Encoders as rows of data. Nothing here imports torch, so a cached run never pays for it."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -16,6 +17,13 @@ VERSION = 1
 # A part's share of its encoder's weight in fusion, relative to the others.
 POOL_WEIGHTS = {"lesion": 1.0, "centre": 1.0, "spread": 0.5, "class": 0.5, "output": 1.0, "scene": 0.5}
 PATCH_POOLS = ("centre", "lesion", "spread")
+# Trained with QuickGELU, though their timm configs name the architecture with plain GELU.
+QUICK_GELU = re.compile(
+    r"vit_[a-z]+_patch\d+_clip_\d+\.(openai|metaclip_400m|metaclip_2pt5b|dfn[25]b)"
+    r"|vit_base_patch32_clip_224\.laion400m_e32|vit_huge_patch14_clip_224\.metaclip2_worldwide"
+)
+# timm counts the width of a CLIP tower's projection as its number of classes.
+CLIP_WIDTHS = (512, 768, 1024, 1280)
 
 
 @dataclass(frozen=True)
@@ -41,10 +49,27 @@ class Encoder:
     turns: int = 1
     cost: float = 3.5
 
+    @property
+    def from_timm_config(self) -> bool:
+        return self.library == "timm" and self.architecture is None
+
     def recipe(self, file_digests: list[str]) -> dict[str, Any]:
         """Everything that shapes a vector. The weights count by their bytes, not by where they lie."""
         shaping = {name: value for name, value in asdict(self).items() if name not in ("name", "source", "cost")}
         return shaping | {"weights": file_digests, "version": [VERSION, images.VERSION]}
+
+
+def timm_corrections(config_file: Path) -> dict[str, str]:
+    """The arguments that a timm model needs beyond those in its config."""
+    try:
+        config = json.loads(config_file.read_bytes())
+        name = f"{config['architecture']}.{config['pretrained_cfg']['tag']}"
+    except (ValueError, LookupError, TypeError):  # If timm cannot read it either, loading says so.
+        return {}
+    # A model that a user has fine-tuned keeps its tag, but has learned to suit the activation that it was given.
+    fine_tuned = config.get("num_classes", 0) not in (0, *CLIP_WIDTHS)
+    chosen = "act_layer" in (config.get("model_args") or {})
+    return {"act_layer": "quick_gelu"} if QUICK_GELU.fullmatch(name) and not (fine_tuned or chosen) else {}
 
 
 def _dino(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder:
@@ -69,7 +94,8 @@ ROWS = (
     replace(_CLIP_L14, name="monet", source="suinleelab/monet", pools=("lesion", "output"), normalisation=IMAGENET),
 )
 ENCODERS = {row.name: row for row in ROWS}
-LIBRARIES = ("timm", "open_clip")
+# `hf-hub:owner/name` leaves the library to `features.weights.with_library`.
+LIBRARIES = ("timm", "open_clip", "hf-hub")
 
 
 def parse(text: str, weights: Mapping[str, str] | None = None) -> Encoder:
@@ -79,6 +105,7 @@ def parse(text: str, weights: Mapping[str, str] | None = None) -> Encoder:
     base, *modifiers = re.split(r"@(?=[^/\\]*$)", text)
     library, _, source = base.partition(":")
     if library in LIBRARIES and source:
+        source = re.sub("^(hf-hub|local-dir):", "", source)  # As the libraries themselves write it.
         on_hub = source if "/" in source else f"timm/{source}"
         encoder = Encoder(text, library, str(Path(source).absolute()) if Path(source).exists() else on_hub)
     elif base in ENCODERS:

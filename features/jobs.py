@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from features.checksums import sha256
-from features.encoders import Encoder
+from features.encoders import Encoder, timm_corrections
 from features.store import Arrays, Shelf, Store
-from features.weights import locate
+from features.weights import locate, with_library
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,13 @@ class Probe:
 
 
 def target_for(encoder: Encoder, store: Store, hardware: Hardware, kind: str = "image") -> Target:
+    encoder = with_library(encoder)
     files = locate(encoder)
     recipe = encoder.recipe([store.digest(file) for file in files]) | {"kind": kind, "exact": hardware.exact}
-    return Target(encoder, files, recipe, store, store.shelf(recipe, encoder.name))
+    key = recipe
+    if encoder.from_timm_config:
+        recipe |= timm_corrections(files[1])
+        # The first loader could give wrong vectors, which only loading shows, so none of its vectors is reused. The
+        # recipe does not say so, because it would then refuse the saved models whose vectors were right.
+        key = recipe | {"loader": 2}
+    return Target(encoder, files, recipe, store, store.shelf(key, encoder.name))

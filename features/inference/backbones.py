@@ -1,5 +1,7 @@
 """timm's and open_clip's models behind one interface. Weights load strictly: never a random one."""
 
+import inspect
+import json
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,13 +13,16 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from features.encoders import Encoder
-from features.errors import InputError
+from features.encoders import OPENAI, Encoder, timm_corrections
+from features.errors import InputError, few
 from features.images import Framing
 from features.inference.clip_weights import read_state
 
 TOKEN_DEPTHS = (1 / 2, 2 / 3, 5 / 6, 1)
 MOST_STAGES = 6
+# The names of timm's layers. A file may hold spare weights elsewhere, such as those of its classifiers.
+TIMM_LAYERS = ("blocks", "stages", "layer")
+NO_TEXT = {"layers": 1, "width": 8, "heads": 1, "vocab_size": 8}
 
 
 class Backbone(torch.nn.Module):
@@ -39,7 +44,7 @@ class TimmBackbone(Backbone):
     def forward(self, pixels: Tensor) -> tuple[list[Tensor], dict[str, Tensor]]:
         if not hasattr(self.model, "forward_intermediates"):  # Some older families give only their own embedding.
             return [], {"output": self.model(pixels)}
-        if "class" in self.pools and hasattr(self.model, "cls_token"):
+        if "class" in self.pools and _gives_class_token(self.model):
             outputs = self.model.forward_intermediates(
                 pixels, self.indices, return_prefix_tokens=True, norm=True, output_fmt="NLC", intermediates_only=True
             )
@@ -68,6 +73,12 @@ class ClipBackbone(Backbone):
             for layer, tokens, prefix in zip(self.layers, layers, prefixes, strict=True):
                 vectors[f"scene.{layer:02d}"] = torch.cat([prefix[:, 0], tokens.mean(1)], dim=1)
         return layers, vectors
+
+
+def _gives_class_token(model: Any) -> bool:
+    """Where `cls_token` is None, the first of the prefix tokens is a register."""
+    options = inspect.signature(model.forward_intermediates).parameters
+    return getattr(model, "cls_token", None) is not None and "return_prefix_tokens" in options
 
 
 def _tokens(maps: Sequence[Tensor]) -> list[Tensor]:
@@ -107,12 +118,16 @@ def load_backbone(encoder: Encoder, files: list[Path]) -> Backbone:
 def _timm(encoder: Encoder, files: list[Path]) -> Backbone:
     name = encoder.architecture or f"local-dir:{files[1].parent}"
     options: dict[str, Any] = {"pretrained": True, "num_classes": 0}
-    if encoder.architecture:
-        options["pretrained_cfg_overlay"] = {"file": str(files[0])}
-    try:
-        model: Any = timm.create_model(name, img_size=encoder.size, **options)
-    except TypeError:  # A convolutional model takes any size, and so has no such argument.
-        model = timm.create_model(name, **options)
+    options |= (
+        {"pretrained_cfg_overlay": {"file": str(files[0])}} if encoder.architecture else timm_corrections(files[1])
+    )
+    with _unmatched_weights() as (missing, unexpected):
+        try:
+            model: Any = timm.create_model(name, img_size=encoder.size, **options)
+        except TypeError:  # A convolutional model takes any size, and so has no such argument.
+            model = timm.create_model(name, **options)
+    if spare := sorted(key for key in unexpected if key.startswith(TIMM_LAYERS)):
+        raise ValueError(f"the model has no place for {few(spare, 3)}")
     own = model.pretrained_cfg
     config = {
         "mean": own["mean"],
@@ -120,7 +135,38 @@ def _timm(encoder: Encoder, files: list[Path]) -> Backbone:
         "size": own["input_size"][-1],
         "squash": own.get("crop_mode") == "squash",
     }
-    return TimmBackbone(encoder, model, config, _depth(model))
+    backbone = TimmBackbone(encoder, model, config, _depth(model)).eval()
+    if missing and _depends_on(backbone, missing):
+        raise ValueError(f"it lacks {few(sorted(missing), 3)}")
+    return backbone
+
+
+@contextmanager
+def _unmatched_weights() -> Iterator[tuple[set[str], set[str]]]:
+    """The missing and the unexpected weights of models built in this block. timm only logs them once it drops a
+    classifier, and leaves the missing ones random."""
+    missing: set[str] = set()
+    unexpected: set[str] = set()
+
+    def note(_: torch.nn.Module, keys: Any) -> None:
+        missing.update(keys.missing_keys)
+        unexpected.update(keys.unexpected_keys)
+
+    def watch(parent: torch.nn.Module, *_: object) -> None:
+        parent.register_load_state_dict_post_hook(note)
+
+    with torch.nn.modules.module.register_module_module_registration_hook(watch):
+        yield missing, unexpected
+
+
+def _depends_on(backbone: Backbone, names: set[str]) -> bool:
+    """Fills these weights with NaN, and sees whether it reaches an output. A head's weights, for one, may not."""
+    for name, weight in backbone.model.state_dict().items():
+        if name in names and weight.is_floating_point():
+            weight.fill_(torch.nan)
+    with torch.no_grad():
+        layers, vectors = backbone(torch.zeros(1, 3, backbone.framing.size, backbone.framing.size))
+    return any(output.isnan().any() for output in [*layers, *vectors.values()])
 
 
 def load_clip(encoder: Encoder, files: list[Path], device: str = "cpu") -> Any:
@@ -128,10 +174,27 @@ def load_clip(encoder: Encoder, files: list[Path], device: str = "cpu") -> Any:
     import open_clip  # It takes seconds to import, and timm's models do without it.
 
     if encoder.architecture is None:
+        config = json.loads(files[1].read_bytes())
+        if "hf_model_name" in config["model_cfg"].get("text_cfg", {}):
+            return _without_text(config, files[0])
         return open_clip.create_model_from_pretrained(f"local-dir:{files[1].parent}", return_transform=False).eval()
     with torch.device(device):
         model = open_clip.CLIP(**open_clip.get_model_config(encoder.architecture))
     model.load_state_dict(read_state(files[0]), strict=True, assign=True)
+    return model.eval()
+
+
+def _without_text(config: dict[str, Any], weights: Path) -> Any:
+    """Building a Hugging Face text tower would contact the hub, and images do not need it."""
+    import open_clip
+
+    own = config["model_cfg"]
+    vision = own["vision_cfg"] | {"timm_model_pretrained": False}
+    model = open_clip.CLIP(own["embed_dim"], vision, NO_TEXT, quick_gelu=own.get("quick_gelu", False))
+    state = open_clip.factory.load_state_dict(str(weights))
+    visual = {name.removeprefix("visual."): value for name, value in state.items() if name.startswith("visual.")}
+    model.visual.load_state_dict(visual)
+    model.visual.preprocess_cfg = {"mean": OPENAI[0], "std": OPENAI[1]} | config.get("preprocess_cfg", {})
     return model.eval()
 
 
