@@ -1,5 +1,7 @@
 """Decodes each image once, in helpers that keep ahead of the encoders."""
 
+import os
+import shutil
 from collections import deque
 from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +19,7 @@ from features.images import Framing, UnreadableImage
 GPU_BATCH = 64
 CPU_BATCH_PER_CORE = 16
 MOST_THREADS = 16
+SHARED_MEMORY = Path("/dev/shm")
 
 # The readable images' digests, their pixels in each framing, and why the others are unreadable.
 Batch = tuple[list[str], list[Any], dict[str, str]]
@@ -49,7 +52,10 @@ def decoded(paths: dict[str, str], framings: list[Framing], device: str) -> Gene
     cores = cpu_count()
     if device == "cuda":
         batches = Batches(paths, framings, GPU_BATCH)
-        yield from DataLoader(batches, batch_size=None, num_workers=min(cores, len(batches) - 1), pin_memory=True)
+        workers = min(cores, len(batches) - 1)
+        # Tensors travel through shared memory, and the loader hangs if that fills. Plain arrays travel through pipes.
+        collate = None if _fits_shared_memory(framings) else tuple
+        yield from DataLoader(batches, batch_size=None, num_workers=workers, collate_fn=collate, pin_memory=True)
         return
     batches, threads = Batches(paths, framings, CPU_BATCH_PER_CORE * min(cores, 8)), min(cores, MOST_THREADS)
     pool = ThreadPoolExecutor(threads)
@@ -62,3 +68,9 @@ def decoded(paths: dict[str, str], framings: list[Framing], device: str) -> Gene
         yield from (batch.result() for batch in ahead)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _fits_shared_memory(framings: list[Framing]) -> bool:
+    """Each helper keeps up to three batches there, and with other GPUs' loaders every core may have a helper."""
+    batch = GPU_BATCH * sum(3 * framing.size**2 for framing in framings)
+    return not SHARED_MEMORY.exists() or shutil.disk_usage(SHARED_MEMORY).free > 3 * batch * (os.cpu_count() or 1)

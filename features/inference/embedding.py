@@ -53,6 +53,6 @@ def embed(needs: Needs, paths: dict[str, str], hardware: Hardware) -> Iterator[t
             for (_, lacking), engine, writer in zip(needs, engines, writers, strict=True):
                 if rows := [row for row, digest in enumerate(digests) if digest in lacking]:
                     framed = pixels[framings.index(engine.framing)]
-                    parts = engine.run(framed if len(rows) == len(digests) else framed[rows])
+                    parts = engine(framed if len(rows) == len(digests) else framed[rows])
                     writer.add([digests[row] for row in rows], dict(zip(engine.parts, parts, strict=True)))
             yield len(digests) + len(unreadable), unreadable

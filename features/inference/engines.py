@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from features.checksums import name_of, read_sealed, write_sealed
+from features.errors import InputError
 from features.images import Framing
 from features.inference.devices import choose_device
 from features.inference.openvino_engine import OpenVinoEngine, convert, processor
@@ -29,6 +30,13 @@ class Engine:
     framing: Framing
     parts: list[str]
     run: Callable[[Any], list[np.ndarray]]
+
+    def __call__(self, pixels: Any) -> list[np.ndarray]:
+        """An image may overflow where the probe did not, and such a vector must never reach the cache."""
+        outputs = self.run(pixels)
+        if not all(np.isfinite(part).all() for part in outputs):
+            raise InputError("An encoder gave values that are not finite. Try --float32, or else check its weights.")
+        return outputs
 
 
 def engine_for(target: Target, hardware: Hardware) -> Engine:

@@ -19,7 +19,7 @@ def trace(jobs: list[tuple[Target, list[Probe]]], hardware: Hardware) -> Iterato
         for start in range(0, len(probes), BATCH):
             batch = probes[start : start + BATCH]
             pictures = [images.decode(Path(probe.path).read_bytes()) for probe in batch]
-            outputs = engine.run(np.stack([images.frame(picture, engine.framing) for picture in pictures]))
+            outputs = engine(np.stack([images.frame(picture, engine.framing) for picture in pictures]))
             terms = dict(zip(engine.parts, zip(outputs[::2], outputs[1::2], strict=True), strict=True))
             grids = np.stack(
                 [
