@@ -18,6 +18,7 @@ from baselines.sweep.fits import Fit
 from features.checksums import name_of
 from features.matrix import Features
 from features.parallel.cluster import cluster_pool
+from features.parallel.memory import memory_limit
 from features.parallel.pool import Pool
 from features.parallel.worker import Worker
 from features.progress import progress_bar
@@ -47,15 +48,14 @@ class Job:
 
 
 def _worker_count(rows: int, columns: int, own_heads: bool) -> int:
-    """As many as there are cores, within half of the machine's memory. A tiny sweep ends before workers would start.
+    """As many as there are cores, within half of the job's memory. A tiny sweep ends before workers would start.
 
     The kernel head needs the most memory, unless a user's `own_heads` must have all the features at once."""
     if rows < FEWEST_FOR_WORKERS:
         return 1
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 * 1024**3
     exact = min(rows, EXACT_ROWS) if rows <= 2 * EXACT_ROWS else 0  # A fold may be exact though the whole is not.
     cells = max(2 * exact * (columns + exact), LANDMARKS * (columns + 2 * rows), 2 * rows * columns * own_heads)
-    return max(1, min(cpu_count(only_physical_cores=True), memory // 2 // (WORKER_BYTES + 4 * cells)))
+    return max(1, min(cpu_count(only_physical_cores=True), memory_limit() // 2 // (WORKER_BYTES + 4 * cells)))
 
 
 class Fitter(ExitStack):

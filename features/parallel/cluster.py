@@ -22,6 +22,8 @@ from features.versions import installation
 CONNECT_SECONDS = 10
 # A process whose run has gone silent gives its memory and its GPU back after this long.
 IDLE_SECONDS = 30
+# Dask sets all but the first to 1, and torch obeys MKL's over OpenMP's.
+THREAD_LIMITS = ("LOKY_MAX_CPU_COUNT", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 # On a Dask worker: the process that serves each `Remote`, and the timer that ends it.
 _serving: dict[str, tuple[Worker, threading.Timer]] = {}
@@ -60,7 +62,7 @@ class Remote:
     def __init__(self, client: Any, home: str, shared: Path, cores: int) -> None:
         self.client, self.home, self.shared = client, home, shared
         self.name = uuid.uuid4().hex
-        self.environment = {"LOKY_MAX_CPU_COUNT": str(cores), "OMP_NUM_THREADS": str(cores)}
+        self.environment = dict.fromkeys(THREAD_LIMITS, str(cores))
         self.future: Any = None
 
     def run(self, call: Call) -> Iterator[Any]:

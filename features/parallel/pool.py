@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, Self
 
 from features.parallel.worker import Call
@@ -44,10 +44,16 @@ class Pool:
         for worker in busy:
             threading.Thread(target=_drive, args=(worker, waiting, events), daemon=True).start()
         for _ in busy:
-            while (event := events.get()) is not None:
+            while (event := _wait_for(events)) is not None:
                 if isinstance(event, BaseException):
                     raise event
                 yield event
+
+
+def _wait_for(events: SimpleQueue[Any]) -> Any:
+    while True:
+        with suppress(Empty):
+            return events.get(timeout=0.2)  # On Windows, Ctrl-C does not end a wait.
 
 
 def _drive(worker: Runner, waiting: deque[Call], events: SimpleQueue[Any]) -> None:

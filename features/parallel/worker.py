@@ -25,6 +25,8 @@ import cloudpickle
 Call = Callable[[], Generator[Any, None, None]]
 # How long a stopped call has to save what it has finished.
 GRACE_SECONDS = 5
+# Writing to a process that has ended raises BrokenPipeError, but on Windows a plain OSError with EINVAL.
+DEAD_PIPE = OSError
 
 
 class Worker:
@@ -42,7 +44,7 @@ class Worker:
                 raise ChildProcessError("The run was stopped.")
             process = self.process = self.process or self._start()
             assert process.stdin and process.stdout
-            with suppress(BrokenPipeError):
+            with suppress(DEAD_PIPE):
                 _send(cloudpickle.dumps(call), process.stdin)
         try:
             while (event := pickle.load(process.stdout)) is not None and not isinstance(event, Exception):
@@ -60,7 +62,7 @@ class Worker:
         with self.lock:
             self.stopped = True
             if self.process and self.process.stdin:
-                with suppress(BrokenPipeError):
+                with suppress(DEAD_PIPE):
                     self.process.stdin.close()
 
     def close(self) -> None:
@@ -123,5 +125,5 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    with suppress(BrokenPipeError):
+    with suppress(DEAD_PIPE):
         _serve()

@@ -1,9 +1,17 @@
+import _thread
+import errno
 import os
+import threading
+import time
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from baselines.sweep import scheduler
 from features.errors import InputError
+from features.parallel.cluster import Remote
 from features.parallel.pool import Pool
 from features.parallel.worker import Worker
 
@@ -31,3 +39,71 @@ def test_an_error_arrives_as_itself_and_ends_a_worker_that_is_still_busy():
     with pytest.raises(InputError, match="the cause"), Pool([Worker({}), Worker({})]) as pool:
         list(pool.spread([never_end, refuse]))
     assert None not in [worker.process.returncode for worker in pool.workers]
+
+
+def test_ctrl_c_is_seen_where_it_does_not_end_a_wait():
+    """`interrupt_main` only leaves a note for the main thread, as Ctrl-C does on Windows."""
+
+    def silent(_):
+        time.sleep(0.2)
+        _thread.interrupt_main()
+        finished.wait(5)
+        yield "too late"
+
+    finished, start = threading.Event(), time.monotonic()
+    with pytest.raises(KeyboardInterrupt):
+        list(Pool([SimpleNamespace(run=silent)]).spread([print]))
+    finished.set()
+    assert time.monotonic() - start < 4
+
+
+def test_a_dead_worker_is_reported_where_its_pipe_raises_einval():
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    worker = Worker({})
+    worker.process = worker._start()
+    worker.process.kill()
+    worker.process.stdin.close()
+    worker.process.stdin = SimpleNamespace(write=refuse, close=refuse)
+    with pytest.raises(ChildProcessError, match="A worker process ended"), Pool([worker]) as pool:
+        list(pool.spread([print]))
+
+
+def test_a_dask_workers_limits_of_one_thread_are_lifted(monkeypatch):
+    def limits():
+        yield [os.environ[name] for name in theirs]
+
+    pytest.importorskip("distributed")
+    settings = pytest.importorskip("dask").config.get("distributed.nanny.pre-spawn-environ")
+    theirs = [name for name in settings if name.endswith("THREADS")]
+    for name in theirs:
+        monkeypatch.setenv(name, "1")
+    with Pool([Worker(Remote(None, "home", Path(), cores=8).environment)]) as pool:
+        assert list(pool.spread([limits])) == [["8", "8", "8"]]
+
+
+@pytest.mark.parametrize(
+    ("own", "limits"),
+    [
+        ("0::/slurm/job/step", {"slurm/job/memory.max": 3 * 2**30, "slurm/job/step/memory.max": "max"}),
+        ("0::/", {"memory.max": 3 * 2**30}),
+        ("5:cpu,cpuacct:/job\n4:memory:/job", {"memory/job/memory.limit_in_bytes": 3 * 2**30}),
+        ("4:memory:/docker/hidden", {"memory/memory.limit_in_bytes": 3 * 2**30}),
+    ],
+)
+def test_the_workers_fit_the_jobs_memory_and_not_the_hosts(monkeypatch, own, limits):
+    """Half of 3 GiB has room for two workers of 600 MiB."""
+    files = {"/proc/self/cgroup": own} | {f"/sys/fs/cgroup/{name}": f"{limit}\n" for name, limit in limits.items()}
+
+    def read(path):
+        if path.as_posix() not in files:
+            raise FileNotFoundError(path)
+        return files[path.as_posix()]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "read_text", read)
+        patch.setattr(Path, "exists", lambda path: path.as_posix() in files)
+        patch.setattr(scheduler, "cpu_count", lambda **_: 64)
+        count = scheduler._worker_count(200, 10, own_heads=False)
+    assert count == 2
