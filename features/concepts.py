@@ -32,7 +32,7 @@ class Concept:
     artefact: bool = False
 
     def groups(self, view: str) -> list[Group]:
-        """As MONET's authors pose them: a group for each template, but one in all for a dermoscopic feature."""
+        """A group for each of MONET's templates, but one in all for a dermoscopic feature, as in its notebook."""
         dermoscopic = view == "dermoscopic"
         templates = DERMOSCOPIC if dermoscopic else CLINICAL
         sets = [templates] if dermoscopic and not self.artefact else [(template,) for template in templates]
