@@ -1,10 +1,11 @@
 """Prediction files, and the rules by which the MIDAS paper (Chiou et al. 2024) scores four published models."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from baselines.rivals import modelderm
+from baselines.rivals import columns, modelderm
 from baselines.rivals.answers import Answers, Reading, one_score
 from features.cells import unit_scores
 from features.cohort import Cohort
@@ -12,8 +13,6 @@ from features.datasets import milk10k
 from features.errors import InputError, few
 from features.tables import Table, key, read_rows, read_table
 
-ID_COLUMNS = ("lesion_id", "image", "image_name", "isic_id", "image_id", "img_id", "midas_file_name", "file")
-NOT_SCORES = {"group", "fold", "label", *ID_COLUMNS}
 HCI_MALIGNANT = ("akiec", "bcc", "mel")
 DEEPDERM_THREE = {
     "benign": "benign",
@@ -28,19 +27,42 @@ ISIC_MALIGNANT = tuple(map(key, milk10k.MALIGNANT))
 def read_answers(path: Path, cohort: Cohort, mapping: Path | None) -> Answers:
     if modelderm.recognises(rows := read_rows(path)):
         return modelderm.read(path, rows, cohort)
-    table = read_table(path, [*ID_COLUMNS, *cohort.classes])
-    identifier = table.find(*ID_COLUMNS) or table.headers[0]
-    keys = {key(header): header for header in table.headers if header != identifier and key(header) not in NOT_SCORES}
+    # Classes must not help to find the header: a row with a label and a call names them too.
+    table = read_table(path, columns.USUAL)
+    identifier, calls = columns.identifier(table, cohort), columns.calls(table, cohort)
+    keys = {key(name): name for name in table.headers if name != identifier and key(name) not in columns.NOT_SCORES}
+    if calls is not None and any(columns.is_graded(table[header]) for header in keys.values()):
+        keys.pop(key(str(calls.name)), None)
     if mapping and (mapped := _mapped(mapping, keys, cohort)):
         reading = Reading(mapped, "given predictions, summed by the mapping")
     else:
         reading = _published(table, keys, cohort) or _plain(table, keys, cohort)
     scores = pd.DataFrame({column: unit_scores(table, column) for column in reading.class_of})
-    return Answers(path.stem, table.filled(identifier), scores, reading, key(identifier) == "lesion_id")
+    answers = Answers(path.stem, table.filled(identifier), scores, reading, key(identifier) == "lesion_id")
+    return _as_called(answers, calls, path) if calls is not None and scores.shape[1] == 1 else answers
+
+
+def _as_called(answers: Answers, calls: pd.Series, path: Path) -> Answers:
+    """A lone score may be the probability of the positive class, of the class called, or of the negative one. The
+    file's own calls tell which."""
+    ((column, score),) = answers.scores.items()
+    if column == calls.name:
+        return replace(answers, reading=replace(answers.reading, about="given calls, with no probabilities"))
+    yes, no = score[calls == 1], score[calls == 0]
+    if score.min() >= 0.5 and len(no) and not no.max() <= yes.min():
+        reading = replace(answers.reading, about=f"{answers.reading.about}, read as the confidence in each call")
+        positive = score.where(calls == 1, 1 - score).where(calls.notna())
+        return replace(answers, scores=positive.to_frame(column), reading=reading)
+    if yes.mean() < no.mean():
+        raise InputError(
+            f"{path}: '{column}' is lower where '{calls.name}' is positive, so it is not the probability of "
+            f"'{answers.reading.class_of[column]}'. Give a column for each class, named after it."
+        )
+    return answers
 
 
 def _published(table: Table, keys: dict[str, str], cohort: Cohort) -> Reading | None:
-    headers = set(map(key, table.headers))
+    headers = set(map(key, table.headers)) - {"call"}
     if headers == {"image_name", "target"}:
         class_of = one_score(keys["target"], cohort, table.path)
         return Reading(class_of, "ADAE's format and rules", "sensitivity", "dermoscopic")
@@ -63,6 +85,7 @@ def _published(table: Table, keys: dict[str, str], cohort: Cohort) -> Reading | 
 
 def _plain(table: Table, keys: dict[str, str], cohort: Cohort) -> Reading:
     """A column for each class, or one score, which is the positive class's."""
+    keys = columns.scores(table, keys, cohort)
     named = [name for name in cohort.classes if key(name) in keys]
     if len(cohort.classes) == 2 and named == [cohort.classes[1]]:
         return Reading({keys[key(named[0])]: named[0]})
