@@ -1,5 +1,7 @@
 """Results on standard output."""
 
+import sys
+
 import pandas as pd
 from rich import box
 from rich.console import Console
@@ -13,15 +15,21 @@ def _console() -> Console:
     return console
 
 
+def _printable(value: object) -> str:
+    """Redirected output on Windows has a legacy encoding, which lacks the minus sign and most alphabets."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return str(value).replace("−", "-").encode(encoding, "backslashreplace").decode(encoding)
+
+
 def say(text: str) -> None:
-    _console().print(text, soft_wrap=True)
+    _console().print(_printable(text), soft_wrap=True)
 
 
 def print_table(table: pd.DataFrame, title: str) -> None:
     shown = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for column in table.columns:
-        shown.add_column(str(column), overflow="fold")
+        shown.add_column(_printable(column), overflow="fold")
     for row in table.to_numpy().tolist():
-        shown.add_row(*map(str, row))
+        shown.add_row(*map(_printable, row))
     say(title)
     _console().print(shown)
