@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import dermprobe
+from baselines.output.folder import whole_run
 from features.store import digests_in
 from tests.helpers import ROOT, encoded, picture
 from tests.processes import command, finished, marked, results_in, started, wait_until
@@ -139,7 +140,7 @@ for number in itertools.count():
 """
 
 
-def test_kills_at_random_moments_of_writing_never_leave_a_mixed_run():
+def test_kills_at_random_moments_of_writing_leave_one_run_whole():
     moments = random.Random(0)
     for _ in range(12):
         Path("begun").unlink(missing_ok=True)
@@ -148,8 +149,8 @@ def test_kills_at_random_moments_of_writing_never_leave_a_mixed_run():
             time.sleep(moments.uniform(0, 0.02))
             process.kill()
         assert not list(Path("out").rglob("*.kept-*")) and len(list(Path().rglob(".unfinished-*/"))) <= 1
-        if Path("out/run.json").exists():
-            assert [path.read_text() for path in Path("out/part").iterdir()] == [Path("out/run.json").read_text()] * 30
+        whole = whole_run(Path("out"))
+        assert [path.read_text() for path in whole.glob("part/[0-9]*")] == [(whole / "run.json").read_text()] * 30
 
 
 def test_a_full_disk(clean_run):

@@ -1,11 +1,12 @@
 """Files written by earlier releases must still open. Never rewrite the samples, which are synthetic; add new ones."""
 
+import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import softmax
+from scipy.special import logit, softmax
 from sklearn.metrics import log_loss
 
 import dermprobe
@@ -19,7 +20,11 @@ FIRST = ROOT / "tests" / "formats" / "1"
 
 def test_a_format_1_model_predicts_as_it_did():
     predicted = dermprobe.predict(FIRST / "run", FIRST / "table.csv", encoders=FIRST / "vectors.npz")
-    pd.testing.assert_frame_equal(predicted, pd.read_csv(FIRST / "predicted.csv", index_col=0), atol=1e-4)
+    expected = pd.read_csv(FIRST / "predicted.csv", index_col=0)
+    pd.testing.assert_frame_equal(predicted.drop(columns="call"), expected, atol=1e-4)
+    thresholds = json.loads((FIRST / "run" / "model" / "model.json").read_text())["thresholds"]
+    furthest_past = (logit(expected) - logit(thresholds)).idxmax(axis=1)
+    assert list(predicted["call"]) == list(furthest_past)
 
 
 def test_a_format_1_cache_is_still_a_hit(tmp_path, monkeypatch):
@@ -43,6 +48,7 @@ def test_a_format_1_run_folder_is_read_and_can_be_replaced(tmp_path):
     np.testing.assert_allclose(softmax(log_odds * 2 / 3, axis=1), final[["a", "b", "c"]], atol=1e-5)
     dermprobe.run(FIRST / "table.csv", out="run", encoders="none", metadata="age", heads="logistic", resamples=100)
     assert not list(tmp_path.rglob("*.kept-*")) and "logistic-image" not in dermprobe.Result("run").predictions
+    pd.testing.assert_frame_equal(dermprobe.Result("run/earlier/1").metrics, result.metrics)
 
 
 def test_a_format_1_file_of_vectors_is_read():

@@ -1,46 +1,68 @@
-"""Puts a run's files in place: all of them or none, and never at the cost of a file that a run did not write."""
+"""Puts a run's files in place, never at the cost of an earlier run or of a file that a run did not write."""
 
 import json
-import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock
-
-from features.checksums import file_digest, sha256
+from baselines.output import ledger
+from baselines.output.overwriting import is_among, require_usable, set_aside
+from features.checksums import sha256
 from features.errors import InputError
-from features.files import clear_scratch, scratch_folder, write_whole
+from features.files import clear_scratch, lock, scratch_folder, write_whole
 from features.progress import console
 
 MANIFEST = "run.json"
-# One line for each file that a run wrote here: its checksum, a space and its name.
-LEDGER = ".written"
+CARD = "model/model.json"
+EARLIER = "earlier"
+# While one run takes another's place, this file holds the number of the earlier one's copy.
+REPLACING = ".replacing"
 
 
-def require_usable(folder: Path) -> None:
-    """Says now what would otherwise fail after all the work."""
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"Cannot write to {folder}: {existing} is not a folder that you may write in. Choose another.")
+def require_replaceable(folder: Path, inputs: Collection[Path], names: Collection[str] = ()) -> None:
+    """Refuses a folder in which writing a run, with these file `names`, would displace an input or break a run."""
+    require_usable(folder)
+    ours = ledger.files(folder)
+    in_the_way = {folder / name for name in (MANIFEST, CARD, *names) if (folder / name).exists()} - ours
+    for path in sorted(ours | in_the_way):
+        places = [path, *path.resolve().parents] if path in in_the_way else [path]
+        if any(is_among(place, inputs) for place in places):
+            raise InputError(f"Writing to {folder} would replace the input {path}. Choose another --out.")
+    if in_the_way & {folder / MANIFEST, folder / CARD}:
+        raise InputError(
+            f"{folder} seems to hold a run, but not the list of its files ({ledger.LEDGER}), so that run could not be "
+            "kept whole. Choose another --out."
+        )
 
 
-def publish(files: Mapping[str, bytes], folder: Path) -> None:
-    """Everything is first written aside. A new folder then appears in one rename. In an existing one, `run.json` goes
-    first and comes back last, so a folder that has it is whole."""
-    ledger = {f"{sha256(content)} {name}" for name, content in files.items()}
+def publish(files: Mapping[str, bytes], folder: Path, inputs: Collection[Path] = ()) -> None:
+    """Everything is first written aside. A new folder then appears in one rename. In an existing one, a different
+    run is first copied to `earlier/`, and `run.json` comes last, so a folder that has it is whole."""
+    lines = {f"{sha256(content)} {name}" for name, content in files.items()}
     clear_scratch(folder.parent)
     with scratch_folder(folder if folder.exists() else folder.parent) as scratch:
         staged = scratch / "run"
-        for name, content in {**files, LEDGER: _lines(ledger)}.items():
+        for name, content in files.items():
             write_whole(staged / name, content)
+        ledger.write(staged, lines)
         if not folder.exists():
             with suppress(OSError):  # Another run may have made it just now.
                 staged.rename(folder)
                 return
-        with FileLock(folder / ".lock"):
-            _replace(staged, folder, sorted(files, key=lambda name: name == MANIFEST), ledger)
+        with lock(folder / ".lock"):
+            require_replaceable(folder, inputs, files)
+            _replace(staged, folder)
+
+
+def whole_run(folder: Path) -> Path:
+    """The folder or, if a command was stopped while it replaced the run there, that run's copy."""
+    if (folder / MANIFEST).exists() or not (folder / REPLACING).exists():
+        return folder
+    kept = folder / EARLIER / (folder / REPLACING).read_text()
+    console.print(f"The last run in {folder} was stopped as it wrote. The one before it is whole, in {kept}.")
+    return kept
 
 
 def is_current(folder: Path, fingerprint: str) -> bool:
@@ -51,41 +73,47 @@ def is_current(folder: Path, fingerprint: str) -> bool:
             return False
     except (OSError, ValueError, LookupError, TypeError):
         return False
-    ledger = _ledger(folder)
-    return bool(ledger) and len(_unaltered(folder, ledger)) == len(ledger)
+    lines = ledger.read(folder)
+    return bool(lines) and all(ledger.is_unaltered(folder, line) for line in lines)
 
 
-def _ledger(folder: Path) -> set[str]:
-    return set((folder / LEDGER).read_text("utf-8").splitlines()) if (folder / LEDGER).exists() else set()
-
-
-def _unaltered(folder: Path, ledger: set[str]) -> set[str]:
-    """The names of the ledger's files that are as a run wrote them."""
-    names = {line.partition(" ")[2] for line in ledger}
-    inside = (name for name in names if ".." not in Path(name).parts and not Path(name).is_absolute())
-    return {name for name in inside if (folder / name).is_file() and f"{file_digest(folder / name)} {name}" in ledger}
-
-
-def _replace(staged: Path, folder: Path, names: list[str], ledger: set[str]) -> None:
-    both = _ledger(folder) | ledger
-    ours = _unaltered(folder, both)
-    write_whole(staged.with_name(LEDGER), _lines(both))
-    staged.with_name(LEDGER).replace(folder / LEDGER)
-    for name in sorted(ours, key=lambda name: name != MANIFEST):
+def _replace(staged: Path, folder: Path) -> None:
+    new = ledger.read(staged)
+    both = ledger.read(folder) | new
+    unaltered = {line for line in both if ledger.is_unaltered(folder, line)}
+    ours, names = set(map(ledger.name, unaltered)), set(map(ledger.name, new))
+    # The manifest holds timings, so it alone does not make a run a different one.
+    results = {line for line in unaltered if ledger.name(line) != MANIFEST}
+    if whole_run(folder) == folder and not results <= new:
+        _keep(folder, results, staged.with_name(EARLIER))
+        if MANIFEST in ours:
+            (folder / MANIFEST).unlink()
+        elif (folder / MANIFEST).exists():
+            set_aside(folder / MANIFEST)
+    ledger.write(folder, both)
+    for name in ours - names:
         (folder / name).unlink()
-    for name in names:
-        if (folder / name).exists():
-            _set_aside(folder / name)
+    for name in sorted(names, key=lambda name: name == MANIFEST):
+        if name not in ours and (folder / name).exists():
+            set_aside(folder / name)
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (staged / name).rename(folder / name)
-    (staged / LEDGER).replace(folder / LEDGER)
+        (staged / name).replace(folder / name)
+    (folder / REPLACING).unlink(missing_ok=True)
+    ledger.write(folder, new)
 
 
-def _set_aside(path: Path) -> None:
-    kept = next(other for number in count(1) if not (other := path.with_stem(f"{path.stem}.kept-{number}")).exists())
-    path.rename(kept)
-    console.print(f"{path} was not as a run had left it, so it is kept as {kept.name}.")
-
-
-def _lines(ledger: set[str]) -> bytes:
-    return "\n".join(sorted(ledger)).encode()
+def _keep(folder: Path, results: set[str], copy: Path) -> None:
+    """Copies the folder's run to `earlier/`, unless it is there already."""
+    for number in count(1):
+        kept = folder / EARLIER / str(number)
+        if not kept.exists() or ((kept / MANIFEST).exists() and all(ledger.is_unaltered(kept, own) for own in results)):
+            break
+    if not kept.exists():
+        for path in (*ledger.files(folder), folder / ledger.LEDGER):
+            target = copy / path.relative_to(folder)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, target)
+        kept.parent.mkdir(exist_ok=True)
+        copy.rename(kept)
+    write_whole(folder / REPLACING, kept.name.encode())
+    console.print(f"{folder} held a different run, which is kept in {kept}.")

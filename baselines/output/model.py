@@ -8,8 +8,10 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 from scipy.special import softmax
 
+from baselines.models.decisions import shifted
 from baselines.models.novelty import Novelty
 from baselines.output.estimators import load_estimator
+from baselines.output.folder import CARD, whole_run
 from features.blocks import Block
 from features.checksums import sha256
 from features.concepts import Concept
@@ -17,7 +19,6 @@ from features.errors import InputError
 from features.matrix import Features
 
 FORMAT = 1
-CARD = "model/model.json"
 NOVELTY = "model/novelty.safetensors"
 
 
@@ -56,7 +57,7 @@ class SavedModel:
 
     @classmethod
     def open(cls, run: Path) -> "SavedModel":
-        run = run.parent if (run / Path(CARD).name).is_file() else run
+        run = whole_run(run.parent if (run / Path(CARD).name).is_file() else run)
         if not (run / CARD).is_file():
             raise InputError(f"{run} is not the folder of a run: it has no {CARD}. Pass the folder that `run` wrote.")
         content = (run / CARD).read_bytes()
@@ -81,6 +82,11 @@ class SavedModel:
             self._load(estimator_file(None)).logits(np.stack(logits, axis=1)), axis=1
         )
         return probabilities
+
+    def decisions(self, probabilities: np.ndarray) -> np.ndarray:
+        """Scores on which each of the run's thresholds is 0.5."""
+        thresholds = [np.inf if threshold is None else threshold for threshold in self.card.thresholds]
+        return shifted(probabilities, np.array(thresholds))
 
     def novelty(self) -> dict[str, Novelty]:
         return self._load(NOVELTY)

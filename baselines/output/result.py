@@ -10,8 +10,8 @@ from typing import Any
 
 import pandas as pd
 
-from baselines.output.folder import MANIFEST
-from baselines.output.sheets import file_names, read_sheet
+from baselines.output.folder import MANIFEST, whole_run
+from baselines.output.sheets import RESERVED_MARK, file_names, read_sheet
 from features.errors import InputError, unknown
 
 SHAP_INPUTS = "shap/inputs.parquet"
@@ -24,6 +24,7 @@ class Result:
     def __init__(self, folder: str | Path, files: Mapping[str, bytes] | None = None) -> None:
         self.folder = Path(folder).expanduser()
         if files is None:
+            self.folder = whole_run(self.folder)
             paths = (path for pattern in READ for path in self.folder.glob(pattern))
             files = {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
         self._files = {name: files[name] for name in files if any(fnmatch(name, pattern) for pattern in READ)}
@@ -73,8 +74,13 @@ class Result:
 
     def _by_model(self, pattern: str) -> dict[str, bytes]:
         stems = file_names(list(self.metrics["model"].unique()))
-        names = {model: pattern.format(stem) for model, stem in stems.items()}
-        return {model: self._files[name] for model, name in names.items() if name in self._files}
+        # Folders of format 1 exist both with and without the mark.
+        names = (
+            (model, pattern.format(form))
+            for model, stem in stems.items()
+            for form in (stem.replace(RESERVED_MARK, ""), stem)
+        )
+        return {model: self._files[name] for model, name in names if name in self._files}
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r})"

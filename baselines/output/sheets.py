@@ -20,6 +20,9 @@ LATEX = {
     "–": "--",
 }
 LATEX |= {mark: "\\" + mark for mark in "&%$#_{}"}
+# Windows takes these for devices, whatever follows a dot. No other name holds the mark, so names stay distinct.
+RESERVED = re.compile(r"^(con|prn|aux|nul|(com|lpt)[0-9¹²³])(?=\.|$)", re.IGNORECASE)
+RESERVED_MARK = "+"
 
 
 def _guard(cell: object) -> object:
@@ -74,4 +77,4 @@ def file_names(names: list[str]) -> dict[str, str]:
         while stem.casefold() in map(str.casefold, taken.values()):
             stem += "_"
         taken[name] = stem
-    return taken
+    return {name: RESERVED.sub(rf"\g<0>{RESERVED_MARK}", stem) for name, stem in taken.items()}

@@ -1,17 +1,19 @@
 """`dermprobe embed`: fills the cache, and can export the vectors."""
 
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from baselines.config import settings_for
-from baselines.output.folder import require_usable
+from baselines.output.overwriting import output_file, require_free, require_usable
 from baselines.report.terminal import say
 from baselines.verbs.common import Data, announce_exclusions, recipe_for, request_of
+from baselines.verbs.inputs import inputs_of
 from features import build, datasets
-from features.files import whole_file
 from features.store import Store
 
 
@@ -19,7 +21,7 @@ def embed(data: Data, **options: Any) -> pd.DataFrame:
     """One row per image, indexed by its name, with columns (block, position). A lost image's row is NaN."""
     settings = settings_for("embed", options)
     if settings.export:
-        require_usable(settings.export.parent)
+        require_free(settings.export, inputs_of(data, settings), _is_export)
     require_usable(settings.cache)
     cohort = datasets.load(data, replace(request_of(settings), purpose="prediction"), settings.cache)
     recipe = recipe_for(cohort, settings)
@@ -39,12 +41,19 @@ def embed(data: Data, **options: Any) -> pd.DataFrame:
             "concept_source": np.array(recipe.concepts),
             **blocks,
         }
-        with whole_file(settings.export) as file:
+        with output_file(settings.export) as file:
             np.savez(file, **arrays)
     frames = {name: pd.DataFrame(values, copy=False) for name, values in blocks.items()}
     table = pd.concat(frames | {f"concepts.{recipe.concepts}": embedded.scores}, axis=1).set_axis(names)
     table.attrs["embedded"] = embedded.newly_embedded
     return table
+
+
+def _is_export(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return "concept_source.npy" in archive.namelist()
 
 
 def show(table: pd.DataFrame) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from baselines.config import settings_for
 from baselines.output.files import manifest, result_files
-from baselines.output.folder import MANIFEST, publish, require_usable
+from baselines.output.folder import MANIFEST, publish, require_replaceable
 from baselines.output.result import Result
 from baselines.output.sheets import file_names
 from baselines.results.checks import data_checks
@@ -19,6 +19,7 @@ from baselines.rivals.judging import ensemble_rivals, score_rivals
 from baselines.rivals.matching import gather_rivals
 from baselines.truth import training_truth
 from baselines.verbs.common import Data, announce_exclusions, load_cohort, show_result
+from baselines.verbs.inputs import inputs_of, paths_in
 from features.errors import InputError
 from features.progress import console
 
@@ -33,7 +34,8 @@ def evaluate(data: Data, files: str | Path | Sequence[str | Path] = (), **option
     cohort = cohort.without_lesions(cohort.lesions.index[cohort.lesions["label"].isna()], "no label")
     cohort = replace(cohort, lesions=cohort.lesions.assign(test=False))
     folder = settings.out or Path("reports", f"{file_names([cohort.name])[cohort.name]}-evaluation")
-    require_usable(folder)
+    inputs = inputs_of(data, settings) + paths_in(paths)
+    require_replaceable(folder, inputs)
     announce_exclusions(cohort)
 
     truth = training_truth(cohort, settings.folds, settings.seed)
@@ -51,7 +53,7 @@ def evaluate(data: Data, files: str | Path | Sequence[str | Path] = (), **option
     findings.checks = data_checks(cohort, settings.folds)
     findings.methods = evaluation_methods(cohort, truth, [rival.name for rival in rivals], settings)
     written = result_files(findings) | {MANIFEST: manifest("evaluate", findings, settings, data=data, files=paths)}
-    publish(written, folder)
+    publish(written, folder, inputs)
     return Result(folder, written)
 
 

@@ -1,5 +1,6 @@
 """`dermprobe predict`: a saved run on new lesions."""
 
+import csv
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,20 @@ import numpy as np
 import pandas as pd
 
 from baselines.config import Settings, settings_for
-from baselines.models.decisions import shifted
 from baselines.models.novelty import unlike_training
-from baselines.output.folder import require_usable
 from baselines.output.model import Card, SavedModel
+from baselines.output.overwriting import output_file, require_free
 from baselines.output.sheets import challenge_csv, spreadsheet_csv
 from baselines.report.terminal import print_table
+from baselines.rivals.columns import FRACTION
 from baselines.verbs.common import Data, announce_exclusions, request_of
+from baselines.verbs.inputs import inputs_of
 from features import build, datasets
 from features.blocks import METADATA
 from features.checksums import name_of
 from features.cohort import Cohort
 from features.datasets.request import Request
 from features.errors import InputError, few
-from features.files import write_whole
 from features.imported import is_imported
 from features.jobs import Hardware, target_for
 from features.matrix import Features
@@ -29,16 +30,21 @@ from features.progress import console
 from features.store import Store
 
 ROWS_SHOWN = 20
+CALL = "call"
 
 
 def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
-    """One row per lesion, indexed by `lesion_id`, with a probability for each class.
+    """One row per lesion, indexed by `lesion_id`, with a probability for each class, then the `call` that the run's
+    own thresholds make. With `challenge` it has only that format's scores.
 
     `.attrs["unlike_training"]` lists the lesions that have a picture unlike any in training."""
     settings = settings_for("predict", options)
     model, store = SavedModel.open(Path(run).expanduser()), Store(settings.cache)
     card = model.card
-    _require_new_table(settings.out, data)
+    if settings.out:
+        inputs = inputs_of(data, settings)
+        require_free(settings.out, inputs, lambda path: _is_prediction(path, card.classes))
+        require_free(_unlike_file(settings.out), inputs, lambda path: _top_rows(path)[0] == ["lesion_id"])
     cohort = _load(data, card, settings)
     recipe = _recipe(card, settings, store)
     embedded = build.embed(cohort, recipe, store)
@@ -47,12 +53,11 @@ def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
     features = _as_trained(features, card, recipe)
     announce_exclusions(cohort)
 
-    scores = model.probabilities(features)
-    if settings.challenge:
-        scores = shifted(
-            scores, np.array([np.inf if threshold is None else threshold for threshold in card.thresholds])
-        )
-    table = pd.DataFrame(scores, cohort.lesions.index, card.classes)
+    probabilities = model.probabilities(features)
+    decisions = model.decisions(probabilities)
+    table = pd.DataFrame(decisions if settings.challenge else probabilities, cohort.lesions.index, card.classes)
+    if not settings.challenge:
+        table[f"{CALL}_" if CALL in card.classes else CALL] = np.array(card.classes)[decisions.argmax(axis=1)]
     table.attrs["unlike_training"] = unlike = list(table.index[unlike_training(model.novelty(), features)])
     if unlike:
         console.print(
@@ -61,24 +66,41 @@ def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
     if card.synthetic:
         console.print("This model was trained on synthetic lesions. Its scores say nothing about skin.")
     if settings.out:
-        write_whole(
-            settings.out,
-            challenge_csv(table.index, scores, card.classes)
-            if settings.challenge
-            else spreadsheet_csv(table.reset_index()),
-        )
-        flags = settings.out.with_name(f"{settings.out.stem}.unlike-training.csv")
-        if unlike or flags.exists():
-            write_whole(flags, spreadsheet_csv(pd.DataFrame({"lesion_id": unlike})))
-        console.print(f"Wrote {len(table):,} lesions to {settings.out}.")
+        _write(table, settings.out, settings.challenge)
     return table
 
 
-def _require_new_table(out: Path | None, data: Data) -> None:
-    if out:
-        require_usable(out.parent)
-        if out.is_dir() or (out.exists() and data and Path(data).exists() and out.samefile(data)):
-            raise InputError(f"--out {out} is a folder, or the data itself. Name a new .csv file.")
+def _write(table: pd.DataFrame, out: Path, challenge: bool) -> None:
+    with output_file(out) as file:
+        if challenge:
+            file.write(challenge_csv(table.index, table.to_numpy(), tuple(table.columns)))
+        else:
+            file.write(spreadsheet_csv(table.reset_index()))
+    unlike = table.attrs["unlike_training"]
+    if unlike or _unlike_file(out).exists():
+        with output_file(_unlike_file(out)) as file:
+            file.write(spreadsheet_csv(pd.DataFrame({"lesion_id": unlike})))
+    console.print(f"Wrote {len(table):,} lesions to {out}.")
+
+
+def _unlike_file(out: Path) -> Path:
+    return out.with_name(f"{out.stem}.unlike-training.csv")
+
+
+def _is_prediction(path: Path, classes: tuple[str, ...]) -> bool:
+    """A challenge's ground truth has the same header as its predictions, but no fractions."""
+    header, *rows = _top_rows(path)
+    has_fractions = any(FRACTION.search(cell) for row in rows for cell in row[1:])
+    return (
+        header[:1] == ["lesion_id"]
+        and (header[-1].rstrip("_") == CALL or tuple(header[1:]) == classes)
+        and has_fractions
+    )
+
+
+def _top_rows(path: Path) -> list[list[str]]:
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return list(csv.reader(file.read(10_000).splitlines()))
 
 
 def _load(data: Data, card: Card, settings: Settings) -> Cohort:
@@ -140,8 +162,11 @@ def _as_trained(features: Features, card: Card, recipe: build.Recipe) -> Feature
 
 
 def show(table: pd.DataFrame) -> None:
-    likeliest = pd.DataFrame({"class": table.idxmax(axis=1), "score": table.max(axis=1).round(3)})
+    scores, last = table.select_dtypes("number"), table.iloc[:, -1]
+    # In the challenge's format the thresholds are in the scores, so the highest is the call.
+    calls = scores.idxmax(axis=1) if last.name in scores else last
+    shown = pd.DataFrame({CALL: calls, "its score": [round(scores.at[pair], 3) for pair in calls.items()]})
     print_table(
-        likeliest.head(ROWS_SHOWN).reset_index(),
-        f"The top class of {min(len(table), ROWS_SHOWN)} of {len(table):,} lesions",
+        shown.head(ROWS_SHOWN).reset_index(),
+        f"The calls, by the run's own thresholds, for {min(len(table), ROWS_SHOWN)} of {len(table):,} lesions",
     )

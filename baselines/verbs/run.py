@@ -10,7 +10,7 @@ from baselines.config import Settings, settings_for
 from baselines.output.explanations import deliver_explanations
 from baselines.output.files import manifest, result_files
 from baselines.output.final import deliver_final
-from baselines.output.folder import MANIFEST, is_current, publish, require_usable
+from baselines.output.folder import MANIFEST, is_current, publish, require_replaceable
 from baselines.output.result import Result
 from baselines.output.sheets import file_names
 from baselines.report.terminal import say
@@ -23,6 +23,7 @@ from baselines.sweep.runner import folds_of, run_sweep, whole_fold
 from baselines.sweep.scheduler import fitter_for
 from baselines.truth import training_truth
 from baselines.verbs.common import Data, announce, announce_exclusions, load_cohort, recipe_for, show_result
+from baselines.verbs.inputs import inputs_of, paths_in
 from features import build
 from features.build import Embedded
 from features.errors import InputError
@@ -51,7 +52,8 @@ def run(data: Data = None, **options: Any) -> Result:
     folder = settings.out or Path("reports", file_names([cohort.name])[cohort.name])
     recipe, metadata = recipe_for(cohort, settings), metadata_blocks(cohort)
     # Faults that would end the run are raised before the slow part.
-    require_usable(folder)
+    inputs = inputs_of(data, settings)
+    require_replaceable(folder, inputs)
     named_heads(settings.head_list)
     training_truth(cohort, settings.folds, settings.seed)
     gather_rivals(cohort, settings.predictions or (), settings)
@@ -74,7 +76,7 @@ def run(data: Data = None, **options: Any) -> Result:
             console.print(f"{folder} already holds this run: the data, the settings and the code are unchanged.")
             return Result(folder)
         files = _compute(embedded, features, rivals, settings, watch, data=data, fingerprint=fingerprint)
-    publish(files, folder)
+    publish(files, folder, inputs)
     return Result(folder, files)
 
 
@@ -85,7 +87,7 @@ def _fingerprint(
     if settings.has_own_heads:
         return None
     recipes = [target.recipe for target in embedded.targets.values()]
-    given = data, embedded.cohort, embedded.recipe, recipes, features.blocks, features.digests(), rivals
+    given = paths_in(data), embedded.cohort, embedded.recipe, recipes, features.blocks, features.digests(), rivals
     return joblib.hash([given, settings.model_dump(), installation()], "sha1")
 
 

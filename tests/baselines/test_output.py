@@ -1,6 +1,6 @@
 import csv
 import io
-from pathlib import Path
+import sys
 
 import pandas as pd
 import pytest
@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from baselines.output.folder import publish
+from baselines.output.result import Result
 from baselines.output.sheets import file_names, latex, markdown, spreadsheet_csv
+from baselines.report.terminal import print_table
 from features.tables import read_table
 
 
@@ -16,7 +18,7 @@ def contents(folder):
     return {
         path.relative_to(folder).as_posix(): path.read_text()
         for path in folder.rglob("*")
-        if path.is_file() and path.name[0] != "."
+        if path.is_file() and path.name[0] != "." and path.relative_to(folder).parts[0] != "earlier"
     }
 
 
@@ -30,32 +32,8 @@ def test_a_new_run_replaces_its_own_files_and_no_others(tmp_path):
     assert contents(folder) == dict.fromkeys(("run.json", "report.html", "metrics.csv"), "2") | dict.fromkeys(
         mine, "mine"
     )
-
-
-@pytest.mark.parametrize("step", ["replace", "unlink", "rename"])
-@pytest.mark.parametrize("failing_call", range(4))
-@pytest.mark.parametrize("exists", [False, True])
-def test_a_failure_at_any_step_never_leaves_a_mixed_run(tmp_path, monkeypatch, step, failing_call, exists):
-    folder, names = tmp_path / "run", ("run.json", "a", "b/c")
-    if exists:
-        publish(dict.fromkeys(names, b"old"), folder)
-    original, calls = getattr(Path, step), []
-
-    def failing(*arguments, **options):
-        calls.append(arguments)
-        if len(calls) == failing_call + 1:
-            raise OSError(28, "No space left on device")
-        return original(*arguments, **options)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, step, failing)
-        try:
-            publish(dict.fromkeys(names, b"new"), folder)
-        except OSError:
-            assert not (folder / "run.json").exists() or contents(folder) == dict.fromkeys(names, "old")
-    publish(dict.fromkeys(names, b"next"), folder)
-    assert contents(folder) == dict.fromkeys(names, "next")
-    assert not list(tmp_path.rglob(".unfinished-*"))
+    kept = {"run.json": "1", "tables/old.csv": "1", "report.html": "mine", "tables/edited.csv": "mine"}
+    assert contents(folder / "earlier" / "1") == kept
 
 
 @given(st.text('=+-@a1",', min_size=1, max_size=5))
@@ -75,3 +53,25 @@ def test_markup_is_escaped_in_paper_tables():
 
 def test_file_names_stay_in_their_folder_and_apart():
     assert list(file_names(["../a", "a", "A", "c:\\d", ".."]).values()) == ["a", "a_", "A__", "c-d", "unnamed"]
+
+
+@pytest.mark.parametrize("name", ["aux", "CON", "Nul", "prn", "com1", "LPT9", "com²", "aux.v2"])
+def test_file_names_avoid_those_that_windows_reserves(name):
+    stems = file_names([name, f"{name}+", f"{name}_", "auxiliary"])
+    devices = {"aux", "con", "nul", "prn", "com1", "lpt9", "com²"}
+    assert not {stem.partition(".")[0].lower() for stem in stems.values()} & devices
+    assert len(set(stems.values())) == 4 and stems["auxiliary"] == "auxiliary"
+
+
+@pytest.mark.parametrize("stem", ["aux", "aux+"])
+def test_a_model_with_a_reserved_name_is_read_from_old_and_new_folders(stem):
+    files = {"run.json": b"{}", "comparisons.csv": b"", "metrics.csv": b"model\naux\n"}
+    files[f"predictions/{stem}.csv"] = b"lesion_id\n007\n"
+    assert list(Result("run", files).predictions["aux"]["lesion_id"]) == ["007"]
+
+
+def test_output_redirected_in_a_windows_encoding_keeps_its_signs(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    print_table(pd.DataFrame({"Δ": ["−0.25"], "site": ["Łódź"]}), "Zürich, −1")
+    words = sys.stdout.buffer.getvalue().decode("cp1252").replace("|", " ").split()
+    assert {"Zürich,", "-1", "-0.25", r"\u0394", r"\u0141ód\u017a"} <= set(words)

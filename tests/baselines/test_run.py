@@ -117,7 +117,7 @@ def test_predict_from_a_copied_run_and_an_empty_cache_matches_the_run(clinic_run
     copy = shutil.copytree(result.folder, tmp_path / "copy")
     assert main(["predict", str(copy), str(data), "--out", "new.csv", "--cache", "empty"]) == 0
     own = pd.read_csv(result.folder / "test_predictions.csv", index_col=0)
-    pd.testing.assert_frame_equal(pd.read_csv("new.csv", index_col=0).loc[own.index], own, atol=1e-4)
+    pd.testing.assert_frame_equal(pd.read_csv("new.csv", index_col=0).loc[own.index, own.columns], own, atol=1e-4)
     shifted = dermprobe.predict(copy, data, challenge=True, cache="empty")
     pd.testing.assert_frame_equal(
         shifted.loc[own.index], pd.read_csv(result.folder / "submission.csv", index_col=0), atol=1e-3
@@ -138,7 +138,25 @@ def test_predict_copes_with_gaps_and_flags_a_strange_picture(clinic_run, tmp_pat
     with pytest.raises(dermprobe.InputError, match="Give --view"):
         dermprobe.predict(result.folder, known, cache=options["cache"])
     alone = dermprobe.predict(result.folder, known, view="dermoscopy", cache=options["cache"])
-    np.testing.assert_allclose(alone.iloc[0], table.loc["known"], atol=1e-4)
+    np.testing.assert_allclose(alone["malignant"], table.loc["known", "malignant"], atol=1e-4)
+
+
+def test_a_screening_model_calls_by_its_threshold_and_not_by_its_top_class(capsys):
+    random = np.random.default_rng(0)
+    sick = random.uniform(size=900) < 0.2
+    table = pd.DataFrame({"image": [f"{n:03d}.jpg" for n in range(900)], "size": random.normal(1.2 * sick)})
+    table.assign(label=np.where(sick, "malignant", "benign"))[:400].to_csv("train.csv", index=False)
+    table[400:].to_csv("new.csv", index=False)
+    options = {"encoders": "none", "metadata": "size", "heads": "logistic", "folds": 2, "resamples": 100}
+    dermprobe.run("train.csv", rule="sensitivity", sensitivity=0.9, out="run", **options)
+    for extra in (["--out", "called.csv"], ["--challenge"]):
+        assert main(["predict", "run", "new.csv", *extra]) == 0
+        shown = re.findall(r"\d{3} +(benign|malignant)", capsys.readouterr().out)
+        called = pd.read_csv("called.csv")
+        assert shown == list(called["call"][:20]) != list(called[["benign", "malignant"]].idxmax(axis=1)[:20])
+    assert list(called) == ["lesion_id", "benign", "malignant", "call"]
+    assert (called["call"] == "malignant")[sick[400:]].mean() == pytest.approx(0.9, abs=0.07)
+    assert (called["malignant"] > 0.5)[sick[400:]].mean() < 0.5
 
 
 def test_predict_refuses_data_with_none_of_the_models_inputs(tmp_path):
