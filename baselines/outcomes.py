@@ -13,6 +13,7 @@ class Scored:
 
     decisions: above 0.5 for "yes". screened: with two classes, 1 where it says yes at the target sensitivity.
     kind: "probabilities"; "scores", which only rank; or "calls", which are decisions alone.
+    refitted: each fold was answered by a model of its own.
     """
 
     name: str
@@ -21,6 +22,7 @@ class Scored:
     decisions: np.ndarray
     screened: np.ndarray | None = None
     kind: str = "probabilities"
+    refitted: bool = False
 
     @property
     def answered(self) -> np.ndarray:
@@ -43,7 +45,9 @@ class Rule:
         return cls(learn_thresholds(probabilities, labels, aim, sensitivity, calibrated), screening)
 
 
-def decide(name: str, about: str, probabilities: np.ndarray, folds: np.ndarray, rules: list[Rule]) -> Scored:
+def decide(
+    name: str, about: str, probabilities: np.ndarray, folds: np.ndarray, rules: list[Rule], refitted: bool = False
+) -> Scored:
     """Applies to each fold's lesions the rule that was learned without them."""
     decisions, screened = np.empty_like(probabilities), np.empty(len(folds))
     for fold, rule in enumerate(rules):
@@ -51,4 +55,6 @@ def decide(name: str, about: str, probabilities: np.ndarray, folds: np.ndarray, 
         decisions[rows] = shifted(probabilities[rows], rule.thresholds)
         screened[rows] = probabilities[rows, 1] >= rule.screening
     decisions[np.isnan(probabilities)] = np.nan
-    return Scored(name, about, probabilities, decisions, screened if probabilities.shape[1] == 2 else None)
+    return Scored(
+        name, about, probabilities, decisions, screened if probabilities.shape[1] == 2 else None, refitted=refitted
+    )

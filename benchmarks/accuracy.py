@@ -17,7 +17,8 @@ from sklearn.base import clone
 from baselines.config import settings_for
 from baselines.report.tables import estimate
 from baselines.results.scoring import score
-from baselines.stats.bootstrap import interval, resample_counts
+from baselines.stats.bootstrap import resample_counts
+from baselines.stats.intervals import Estimate
 from baselines.sweep.plan import Model, plan_sweep
 from baselines.sweep.runner import folds_of, run_sweep
 from baselines.sweep.scheduler import fitter_for
@@ -54,8 +55,14 @@ def main(data: str, seeds: str, every_model: bool, landmarks: list[int], options
             values[model.name].append([scored[metric] for metric in METRICS])
     print("model", "macro_f1 by seed", *METRICS, sep=" | ")
     for name, by_seed in values.items():
-        each = " ".join(f"{own[0][0]:.4f}" for own in by_seed)
-        print(name, each, *(estimate(*interval(resampled)) for resampled in np.mean(by_seed, axis=0)), sep=" | ")
+        each = " ".join(f"{own[0].value:.4f}" for own in by_seed)
+        means = [_mean(estimates) for estimates in zip(*by_seed, strict=True)]
+        print(name, each, *(estimate(*mean.interval()) for mean in means), sep=" | ")
+
+
+def _mean(estimates: tuple[Estimate, ...]) -> Estimate:
+    parts = ("resampled", "down", "up", "stretch")
+    return replace(estimates[0], **{part: np.mean([getattr(own, part) for own in estimates], axis=0) for part in parts})
 
 
 if __name__ == "__main__":

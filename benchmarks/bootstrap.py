@@ -8,7 +8,7 @@ from scipy.special import softmax
 from usual_sweep import bootstrap_loop
 
 from baselines.stats import metrics
-from baselines.stats.bootstrap import interval, resample_counts
+from baselines.stats.bootstrap import resample_counts
 
 SIZES = (303, 2522, 44, 544, 52, 50, 9, 450, 746, 473, 47)
 RESAMPLES = 1000
@@ -27,7 +27,7 @@ def row() -> Row:
     aurocs = np.array(
         [metrics.ranking_metrics(*pair, counts)[0] for pair in zip(truth.T, probabilities.T, strict=True)]
     )
-    found = np.array([interval(metrics.macro(per_class))[1:] for per_class in (f1, aurocs)])
+    found = np.array([np.quantile(metrics.macro(per_class)[1:], [0.025, 0.975]) for per_class in (f1, aurocs)])
     ours = time.perf_counter() - started
     check = f"intervals within {np.abs(found - theirs).max():.0e}"
     return Row("1,000 bootstrap resamples (synthetic)", Timing(ours), "scikit-learn loop", Timing(usual), check)

@@ -12,13 +12,13 @@ from baselines.models.components import narrow
 from baselines.models.fusion import BlockScaler
 from baselines.outcomes import Scored
 from baselines.stats.comparisons import holm
+from baselines.stats.intervals import FEWEST_GROUPS, effective_groups
 from baselines.truth import Truth
 from features.blocks import CONCEPT, EMBEDDING
 from features.concepts import Concept
 from features.matrix import Features
 
 LEVEL = 0.05
-FEWEST = 5
 SMALLEST_AUROC_GAP = 0.1
 MOST_PER_GROUP = 3
 LESIONS_PER_CLUSTER = 60
@@ -32,26 +32,29 @@ def concept_table(features: Features) -> pd.DataFrame:
 
 
 def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    """For each concept, the chance that a lesion of `first` scores above one of `second`."""
+    """For each concept, the chance that a lesion of `first` scores above one of `second`.
+
+    Both are indexed by group. The test takes one lesion from each, since a patient's lesions are alike."""
     rows = []
     for name in first:
         ours, theirs = first[name].dropna(), second[name].dropna()
-        if min(len(ours), len(theirs)) >= FEWEST:
-            test = mannwhitneyu(ours, theirs, method="asymptotic")
-            rows.append((name, test.statistic / len(ours) / len(theirs), test.pvalue))
+        independent = [side[~side.index.duplicated()] for side in (ours, theirs)]
+        if min(map(len, independent)) >= FEWEST_GROUPS:
+            auroc = mannwhitneyu(ours, theirs, method="asymptotic").statistic / len(ours) / len(theirs)
+            rows.append((name, auroc, mannwhitneyu(*independent, method="asymptotic").pvalue))
     table = pd.DataFrame(rows, columns=["concept", "auroc", "p"])
     return table.iloc[np.argsort(-np.abs(table["auroc"].to_numpy(float) - 0.5), kind="stable")]
 
 
-def data_audit(features: Features, truth: Truth, vocabulary: Sequence[Concept]) -> pd.DataFrame:
+def data_audit(features: Features, groups: pd.Series, truth: Truth, vocabulary: Sequence[Concept]) -> pd.DataFrame:
     """The concepts that most set each class apart from the others, and the test lesions from training."""
-    concepts = concept_table(features)
+    concepts = concept_table(features).set_axis(groups)
     training = concepts.iloc[truth.rows]
     labels = [1] if truth.binary else np.unique(truth.labels)
     contrasts = {
         truth.classes[k]: _differences(training[truth.labels == k], training[truth.labels != k]) for k in labels
     }
-    contrasts["test lesions"] = _differences(concepts.drop(index=truth.rows), training)
+    contrasts["test lesions"] = _differences(concepts.iloc[np.setdiff1d(range(len(groups)), truth.rows)], training)
     table = pd.concat(contrasts, names=["lesions", None]).reset_index(level=0)
     clear = (holm(table["p"].to_numpy(float)) < LEVEL) & (
         np.abs(table["auroc"].to_numpy(float) - 0.5) >= SMALLEST_AUROC_GAP
@@ -78,12 +81,13 @@ def model_audit(features: Features, space: np.ndarray, truth: Truth, model: Scor
     count = min(int(np.clip(len(space) // LESIONS_PER_CLUSTER, 2, MOST_CLUSTERS)), len(np.unique(space, axis=0)))
     clusters = KMeans(count, n_init=1, random_state=seed).fit(space)
     wrong = pd.Series(model.decisions.argmax(axis=1) != truth.labels)
-    errors = wrong.groupby(clusters.labels_).agg(["sum", "size", "mean"])
-    bad = errors[holm(binom.sf(errors["sum"] - 1, errors["size"], wrong.mean())) < LEVEL].sort_values(
-        "mean", ascending=False
-    )
+    errors = wrong.groupby(clusters.labels_).agg(["size", "mean"])
+    # A patient's lesions tend to be missed together, so a cluster has only as many trials as groups.
+    trials = pd.Series(truth.groups).groupby(clusters.labels_).agg(effective_groups).astype(float).round()
+    p_values = binom.sf((errors["mean"] * trials).round() - 1, trials, wrong.mean())
+    bad = errors[(holm(p_values) < LEVEL) & (trials >= FEWEST_GROUPS)].sort_values("mean", ascending=False)
     good = errors.index[errors["mean"] <= wrong.mean()]
-    concepts, rows = concept_table(features).iloc[truth.rows], []
+    concepts, rows = concept_table(features).iloc[truth.rows].set_axis(truth.groups), []
     for cluster, figures in bad.iterrows():
         centres = clusters.cluster_centers_
         nearest = good[pairwise_distances_argmin(centres[[cluster]], centres[good])[0]]

@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from baselines.stats.privacy import FEWEST_SHARING, RARE, pool_rare
 from baselines.sweep.plan import BOTTLENECK, FINAL
 from baselines.sweep.runner import Sweep
 from features.blocks import CONCEPT, EMBEDDING, players
 from features.matrix import Features
+
+MOST_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,19 @@ def _inputs(features: Features, rows: np.ndarray) -> pd.DataFrame:
                     expit(values[:, 0]) if block.kind == CONCEPT else values[:, 0], dtype=float
                 )
     return pd.DataFrame(inputs, index=range(len(rows)))
+
+
+def dependence(values: pd.Series, effects: np.ndarray, groups: np.ndarray) -> pd.DataFrame:
+    """An input's effect at each of its commonest levels, or in bins of equal size, indexed by level or mean value.
+    Several groups stand behind every row, since a dot for each lesion would give away its value."""
+    if values.dtype == float:
+        count = np.clip(len(np.unique(groups)) // (2 * FEWEST_SHARING), 2, MOST_BINS)
+        values = values.groupby(np.ceil(count * values.rank(pct=True))).transform("mean")
+    else:
+        values = pool_rare(values, groups).replace(RARE, np.nan)
+    table = pd.Series(effects).groupby(values).describe()
+    sharing = pd.Series(groups).groupby(values).nunique()
+    return table[sharing >= FEWEST_SHARING].nlargest(MOST_BINS, "count").sort_index()
 
 
 def shap_table(shap: Shap, sweep: Sweep) -> pd.DataFrame:

@@ -21,7 +21,8 @@ def deliver_explanations(
     space = audits.picture_space(features, truth.rows, settings.seed)
     if recipe.concepts != build.NONE:
         findings.tables["bottleneck"] = summary.bottleneck_weights(sweep, features).rename_axis("concept").reset_index()
-        findings.tables["data-audit"] = audits.data_audit(features, truth, recipe.vocabulary or vocabulary("milk10k"))
+        groups, concepts = findings.cohort.lesions["group"], recipe.vocabulary or vocabulary("milk10k")
+        findings.tables["data-audit"] = audits.data_audit(features, groups, truth, concepts)
         if space is not None:
             findings.tables["model-audit"] = audits.model_audit(features, space, truth, final, settings.seed)
     chosen = cases.choose_cases(findings.cohort, truth, final, explanations, space)

@@ -17,19 +17,20 @@ from baselines.results.scoring import headline
 def draw_figures(findings: Findings) -> dict[str, bytes]:
     curves, binary = findings.curves, findings.truth.binary
     drawings: dict[str, Drawing] = {
-        "models": partial(
-            _forest, ranked_models(findings).dropna(subset="value"), metric_name(headline(findings.truth))
-        ),
         "confusion-counts": partial(_confusion, curves.confusion, by_row=False),
         "confusion-by-row": partial(_confusion, curves.confusion, by_row=True),
-        "roc": partial(_roc, curves),
-        "precision-recall": partial(_precision_recall, curves),
     }
+    ranked = ranked_models(findings)
+    if ranked["low"].notna().iloc[0]:
+        drawings["models"] = partial(_forest, ranked.dropna(subset="low"), metric_name(headline(findings.truth)))
+    if curves.roc:
+        drawings["roc"] = partial(_roc, curves)
+        drawings["precision-recall"] = partial(_precision_recall, curves)
     if len(curves.reliability):
         drawings["calibration"] = partial(_calibration, curves.reliability, binary)
     if curves.benefit:
         drawings["decision-curve"] = partial(_decision_curve, curves.benefit)
-    if binary:
+    if len(curves.risks):
         drawings["risk"] = partial(_risks, curves.risks)
     if findings.explanations:
         drawings |= shap_drawings(findings.explanations, findings.truth)

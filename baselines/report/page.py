@@ -1,4 +1,4 @@
-"""report.html: one page that works offline and holds no lesion's id or image."""
+"""report.html: one page that works offline and holds no id, no image and no value that points to one person."""
 
 import base64
 from functools import cache
@@ -6,10 +6,11 @@ from functools import cache
 import jinja2
 import pandas as pd
 
-from baselines.report.tables import estimate, metric_name, ranked_models
+from baselines.report.tables import estimate, metric_name, ranked_models, with_interval
 from baselines.results.findings import Findings
 from baselines.results.scoring import headline
-from baselines.results.tables import ALL, FEWEST_IN_CLASS, FEWEST_IN_SUBGROUP, TEST
+from baselines.results.tables import ALL, FEWEST_IN_SUBGROUP, TEST
+from baselines.stats.intervals import FEWEST_GROUPS
 
 LEVEL = 0.05
 
@@ -25,6 +26,7 @@ def templates() -> jinja2.Environment:
     )
     environment.filters |= {
         "estimate": estimate,
+        "with_interval": with_interval,
         "thousands": "{:,}".format,
         "base64": lambda content: base64.b64encode(content).decode(),
     }
@@ -50,7 +52,9 @@ def report_page(findings: Findings, tables: dict[str, pd.DataFrame], figures: di
             worries=[check for check in findings.checks if not check.passed],
             tables=tables,
             figures=figures,
-            fewest=(FEWEST_IN_SUBGROUP, FEWEST_IN_CLASS),
+            judged=pd.notna(ranked["low"].iloc[0]),
+            fewest_groups=FEWEST_GROUPS,
+            fewest_lesions=FEWEST_IN_SUBGROUP,
         )
     )
 
@@ -61,12 +65,15 @@ def _verdicts(findings: Findings) -> dict[str, list[str]]:
         "Clearly worse than": [],
         "Clearly better than": [],
         "Not clearly different from": [],
+        f"Too few {findings.cohort.grouped_by}s to compare it with": [],
     }
-    worse, better, level = verdicts.values()
+    worse, better, level, unknown = verdicts.values()
     overall = findings.metrics[findings.metrics["subgroup"] == ALL].set_index(["model", "metric"])["value"].to_dict()
     for row in findings.comparisons.sort_values("difference", kind="stable").itertuples():
-        if row.model in findings.yardsticks:
-            metric = "" if row.metric == headline(findings.truth) else f"{metric_name(row.metric).lower()} "
+        if row.model in findings.yardsticks and pd.isna(row.low):
+            unknown.append(findings.yardsticks[row.model])
+        elif row.model in findings.yardsticks:
+            metric = "" if row.metric == headline(findings.truth) else f"{metric_name(row.metric)} "
             named = f"{findings.yardsticks[row.model]} ({metric}{estimate(overall[row.model, row.metric])})"
             (level if not row.p_holm < LEVEL else better if row.difference > 0 else worse).append(named)
     return verdicts

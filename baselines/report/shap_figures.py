@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from baselines.explain.summary import Explanations
+from baselines.explain.summary import Explanations, dependence
 from baselines.report.canvas import BLUE, GREY, LONGEST_CLASS, Drawing, canvas, heatmap, short
 from baselines.sweep.plan import FINAL
 from baselines.truth import Truth
@@ -14,7 +14,6 @@ from baselines.truth import Truth
 MOST_PLAYERS = 20
 SWARM_PLAYERS = 12
 SWARM_LESIONS = 800
-MOST_LEVELS = 10
 
 
 def shap_drawings(explanations: Explanations, truth: Truth) -> dict[str, Drawing]:
@@ -32,9 +31,7 @@ def shap_drawings(explanations: Explanations, truth: Truth) -> dict[str, Drawing
     if not truth.binary:
         drawings["shap-by-class"] = partial(_by_class, by_class)
     if inputs.shape[1]:
-        drawings["shap-dependence"] = partial(
-            _dependence, shap_values=shap.values[::every], explanations=explanations, inputs=inputs, truth=truth
-        )
+        drawings["shap-dependence"] = partial(_dependence, explanations, truth)
     return drawings
 
 
@@ -89,21 +86,24 @@ def _beeswarm(effects: pd.DataFrame, inputs: pd.DataFrame, name: str) -> Figure:
     return figure
 
 
-def _dependence(shap_values: np.ndarray, explanations: Explanations, inputs: pd.DataFrame, truth: Truth) -> Figure:
+def _dependence(explanations: Explanations, truth: Truth) -> Figure:
     """The four strongest readable inputs, each for the class that it moves most."""
+    shap, inputs = explanations.shap[FINAL], explanations.inputs
     players = [player for player in explanations.by_class.index if player in inputs][:4]
     figure = Figure(figsize=(6.8, 2.5 * -(-len(players) // 2)), layout="constrained")
     for place, player in enumerate(players, start=1):
         axes = figure.add_subplot(-(-len(players) // 2), min(len(players), 2), place)
         name = truth.classes[1] if truth.binary else explanations.by_class.loc[player].idxmax()
-        effects = shap_values[:, explanations.shap[FINAL].players.index(player), truth.classes.index(name)]
-        values = inputs[player]
-        if values.dtype != float:
-            levels = values.value_counts().index[:MOST_LEVELS].sort_values()
-            jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
-            values = values.map({level: position for position, level in enumerate(levels)}).astype(float) + jitter
-            axes.set_xticks(np.arange(len(levels)), short(levels, LONGEST_CLASS), rotation=30, ha="right", size=7.5)
+        effects = shap.values[:, shap.players.index(player), truth.classes.index(name)]
+        table = dependence(inputs[player], effects, truth.groups)
+        places = table.index.to_numpy()
+        if inputs[player].dtype != float:
+            places = np.arange(len(table))
+            axes.set_xticks(places, short(table.index, LONGEST_CLASS), rotation=30, ha="right", size=7.5)
+        if table.empty:
+            axes.set_title("Too few share a value", size=8)
         axes.axhline(0, color=GREY, linewidth=0.5)
-        axes.scatter(values, effects, s=5, color=BLUE, alpha=0.5, linewidths=0, rasterized=True)
+        axes.vlines(places, table["25%"], table["75%"], color=BLUE, linewidth=1)
+        axes.scatter(places, table["mean"], s=16, color=BLUE)
         axes.set(xlabel=short([player])[0], ylabel=f"Effect on {short([name])[0]}")
     return figure

@@ -22,7 +22,7 @@ NAMES = {
     "hindsight_specificity": "Specificity at that threshold (optimistic)",
 }
 PER_CLASS = ("f1", "sensitivity", "specificity", "ppv", "npv", "auroc", "average_precision")
-NOTHING = "–"
+NOTHING, TOO_FEW = "–", "too few"
 
 
 def metric_name(metric: str) -> str:
@@ -36,16 +36,24 @@ def estimate(value: float, low: float = np.nan, high: float = np.nan, digits: in
     return value_text if np.isnan(low) else f"{value_text} ({low_text} to {high_text})"
 
 
+def with_interval(value: float, low: float, high: float, digits: int = 3) -> str:
+    """A figure whose groups are too few for an interval is not shown."""
+    return TOO_FEW if np.isnan(low) and not np.isnan(value) else estimate(value, low, high, digits)
+
+
+def _text(metric: str, value: float, low: float, high: float, digits: int) -> str:
+    if metric == "hindsight_threshold":
+        return f"{value:.6g}"
+    return estimate(value) if metric.startswith("hindsight") else with_interval(value, low, high, digits)
+
+
 def p_value(p: float) -> str:
     return NOTHING if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def _texts(rows: pd.DataFrame, index: str, columns: str, digits: int = 3) -> pd.DataFrame:
     figures = rows[["metric", "value", "low", "high"]].to_numpy()
-    texts = [
-        f"{value:.6g}" if metric == "hindsight_threshold" else estimate(value, low, high, digits)
-        for metric, value, low, high in figures
-    ]
+    texts = [_text(metric, value, low, high, digits) for metric, value, low, high in figures]
     table = rows.assign(text=texts).pivot(index=index, columns=columns, values="text")
     return table.reindex(index=rows[index].unique(), columns=rows[columns].unique()).fillna(NOTHING)
 
@@ -88,17 +96,19 @@ def comparisons_table(findings: Findings) -> pd.DataFrame:
             "Model": compared.index,
             "Metric": compared["metric"].map(metric_name).array,
             f"Lead of {findings.models[0].name}": [
-                estimate(*row) for row in compared[["difference", "low", "high"]].to_numpy(float)
+                with_interval(*row) for row in compared[["difference", "low", "high"]].to_numpy(float)
             ],
             "p (Holm)": compared["p_holm"].map(p_value).array,
         }
     )
-    return table.assign(**{"DeLong z": compared["delong_z"].map(estimate).array}) if findings.truth.binary else table
+    if compared["delong_z"].notna().any():
+        table["DeLong z"] = compared["delong_z"].map(estimate).array
+    return table
 
 
 def parts_table(findings: Findings) -> pd.DataFrame:
     rows = [
-        (inputs, model, estimate(*value), estimate(*loss) if place else NOTHING)
+        (inputs, model, with_interval(*value), with_interval(*loss) if place else NOTHING)
         for place, (model, inputs, value, loss) in enumerate(findings.parts.to_numpy())
     ]
     return pd.DataFrame(

@@ -7,8 +7,9 @@ import pandas as pd
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from baselines.outcomes import Scored
+from baselines.results.scoring import ranking, support
 from baselines.stats import calibration
-from baselines.stats.bootstrap import interval
+from baselines.stats.intervals import FEWEST_GROUPS, effective_groups
 from baselines.truth import Truth
 
 Line = tuple[np.ndarray, np.ndarray]
@@ -18,7 +19,8 @@ MOST_LINES = 12
 
 @dataclass(frozen=True)
 class Curves:
-    """Lines are by model for a yes/no task, and otherwise by class, for the lead model."""
+    """Lines are by model for a yes/no task, and otherwise by class, for the lead model.
+    Where the groups are too few for an interval, there is no line."""
 
     confusion: pd.DataFrame
     roc: dict[str, Line]
@@ -38,14 +40,22 @@ def curves_of(models: list[Scored], truth: Truth, counts: np.ndarray) -> Curves:
     names = [truth.classes[label] for label in shown]
 
     if truth.binary:
-        pairs = {
-            m.name: (truth.labels[m.answered] == 1, m.probabilities[m.answered, 1]) for m in models if m.kind != "calls"
-        }
+        lines = {model.name: (model, 1) for model in models if model.kind != "calls"}
     else:
         commonest = np.sort(np.argsort(-np.bincount(labels), kind="stable")[:MOST_LINES])
-        pairs = {truth.classes[label]: (labels == label, lead.probabilities[keep, label]) for label in commonest}
-    pairs = {name: pair for name, pair in list(pairs.items())[:MOST_LINES] if 0 < pair[0].sum() < len(pair[0])}
-    weighed = [model.name for model in models if truth.binary and model.kind == "probabilities" and model.name in pairs]
+        lines = {truth.classes[label]: (lead, label) for label in commonest}
+    pairs = {}
+    for name, (model, label) in list(lines.items())[:MOST_LINES]:
+        rows, scores = ranking(model, truth, model.answered, label)
+        positive = truth.labels[rows] == label
+        if min(effective_groups(truth.groups[rows][side]) for side in (positive, ~positive)) >= FEWEST_GROUPS:
+            pairs[name] = positive, scores
+    weighed = {
+        model.name: (truth.labels[model.answered] == 1, model.probabilities[model.answered, 1])
+        for model in models
+        if truth.binary and model.kind == "probabilities" and model.name in pairs
+    }
+    enough = support(truth, keep) >= FEWEST_GROUPS
     return Curves(
         confusion=pd.DataFrame(confusion[np.ix_(shown, shown)], names, names),
         roc={name: roc_curve(*pair)[:2] for name, pair in pairs.items()},
@@ -55,9 +65,9 @@ def curves_of(models: list[Scored], truth: Truth, counts: np.ndarray) -> Curves:
         clinicians={
             model.name: _operating_point(model, truth) for model in models if model.kind == "calls" and truth.binary
         },
-        reliability=_reliability(lead, truth, counts),
-        benefit=_benefit({name: pairs[name] for name in weighed}, truth),
-        risks=_risks(labels, lead.probabilities[keep, 1], truth) if truth.binary else pd.DataFrame(),
+        reliability=_reliability(lead, truth, counts) if enough else pd.DataFrame(),
+        benefit=_benefit(weighed, truth),
+        risks=_risks(labels, lead.probabilities[keep, 1], truth) if truth.binary and enough else pd.DataFrame(),
     )
 
 
@@ -75,10 +85,10 @@ def _reliability(model: Scored, truth: Truth, counts: np.ndarray) -> pd.DataFram
     chosen = np.ones(keep.sum(), int) if truth.binary else probabilities.argmax(axis=1)
     risks = probabilities[np.arange(len(chosen)), chosen]
     bins = calibration.reliability(
-        truth.labels[keep] == chosen, risks, counts[keep], int(np.clip(keep.sum() // 30, 3, 10))
+        truth.labels[keep] == chosen, risks, truth.groups[keep], counts[keep], int(np.clip(keep.sum() // 30, 3, 10))
     )
     return pd.DataFrame(
-        [(risk, *interval(rates)) for risk, rates in bins], columns=["predicted", "observed", "low", "high"]
+        [(risk, *rate.interval()) for risk, rate in bins], columns=["predicted", "observed", "low", "high"]
     )
 
 

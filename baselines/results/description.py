@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from baselines.stats.privacy import FEWEST_SHARING, pool_rare
 from features.cohort import Cohort
 from features.datasets.assemble import MAX_SUBGROUP_LEVELS, as_text
 
@@ -12,7 +13,7 @@ def sizes(cohort: Cohort) -> pd.DataFrame:
     usable = cohort.images.dropna(subset="digest") if cohort.images_were_read else cohort.images
     table = pd.DataFrame(
         {
-            "groups kept whole" if cohort.grouped_by == "lesion" else "patients": lesions["group"]
+            "patients" if _groups_are_patients(cohort) else "groups kept whole": lesions["group"]
             .groupby(part)
             .nunique(),
             "lesions": part.value_counts(),
@@ -21,6 +22,13 @@ def sizes(cohort: Cohort) -> pd.DataFrame:
         }
     )
     return table.fillna(0).astype(int).sort_index(ascending=False).rename_axis("part").reset_index()
+
+
+def _groups_are_patients(cohort: Cohort) -> bool:
+    """A test lesion with no patient id is its own group, and patients who share a picture are one."""
+    test = cohort.lesions[cohort.lesions["test"]]
+    copies = cohort.images_were_read and cohort.images.groupby("digest")["lesion_id"].nunique().max() > 1
+    return cohort.grouped_by == "patient" and not copies and not (test["group"] == test.index).any()
 
 
 def exclusions(cohort: Cohort, with_names: bool) -> pd.DataFrame:
@@ -35,17 +43,24 @@ def exclusions(cohort: Cohort, with_names: bool) -> pd.DataFrame:
     return table.groupby(["what", "reason"], sort=False).size().reset_index(name="count")
 
 
-def characteristics(cohort: Cohort) -> pd.DataFrame:
-    """The usual first table of a paper, for the training lesions and any test lesions."""
+def characteristics(cohort: Cohort, shareable: bool = False) -> pd.DataFrame:
+    """The usual first table of a paper, for the training lesions and any test lesions.
+    A `shareable` one has no value that points to one person."""
     lesions = cohort.lesions
     views = pd.crosstab(cohort.images["lesion_id"], cohort.images["view"]).reindex(lesions.index) > 0
     facts = pd.concat([lesions["label"].rename("class"), cohort.metadata], axis=1)
+    numeric = [
+        name for name, column in facts.items() if column.dtype == float and column.nunique() > MAX_SUBGROUP_LEVELS // 2
+    ]
+    for name in cohort.metadata.columns.difference(numeric) if shareable else ():
+        facts[name] = pool_rare(as_text(facts[name]), lesions["group"].to_numpy())
     columns = {}
     for is_test, part in facts.groupby(lesions["test"]):
         cells = {}
         for name, column in part.items():
-            if column.dtype == float and facts[name].nunique() > MAX_SUBGROUP_LEVELS // 2:
-                cells[name, "median (quartiles)"] = "{:g} ({:g} to {:g})".format(*column.quantile([0.5, 0.25, 0.75]))
+            if name in numeric:
+                too_few = shareable and lesions["group"][column.dropna().index].nunique() < 4 * FEWEST_SHARING
+                cells[name, "median (quartiles)"] = "too few" if too_few else _quartiles(column)
             else:
                 counts = as_text(column).value_counts().sort_index()
                 cells |= {(name, level): _share(count, len(part)) for level, count in counts.items()}
@@ -60,6 +75,12 @@ def characteristics(cohort: Cohort) -> pd.DataFrame:
     table = table.rename_axis(["characteristic", "value"]).reset_index()
     order = pd.factorize(table["characteristic"])[0]
     return table.iloc[order.argsort(kind="stable")].reset_index(drop=True)
+
+
+def _quartiles(column: pd.Series) -> str:
+    """To three digits, since a quartile is somebody's own value, and may be a date or an id."""
+    rounded = [float(f"{value:.3g}") for value in column.quantile([0.5, 0.25, 0.75])]
+    return "{:g} ({:g} to {:g})".format(*rounded)
 
 
 def _share(count: int, total: int) -> str:

@@ -15,6 +15,7 @@ from baselines.results.clinicians import clinicians
 from baselines.results.curves import Curves, curves_of
 from baselines.results.tables import measure
 from baselines.stats.bootstrap import resample_counts
+from baselines.stats.privacy import pool_rare
 from baselines.sweep.plan import PREVALENCE
 from baselines.truth import Truth
 from features.cohort import Cohort
@@ -49,13 +50,14 @@ def judge(
     shown = [model for model in models if model.name in featured or model.kind == "calls"]
     counts = resample_counts(truth.groups, settings.resamples, settings.seed)
     names = [model.name for model in shown]
-    measured = measure(models, names, truth, cohort.subgroups.loc[truth.ids], counts, settings.sensitivity)
+    subgroups = cohort.subgroups.loc[truth.ids].apply(pool_rare, groups=truth.groups)
+    measured = measure(models, names, truth, subgroups, counts, settings.sensitivity)
     sizes = pd.Series(truth.labels).map(dict(enumerate(truth.classes))).value_counts().sort_index()
     by_class = pd.DataFrame({"lesions": sizes, "missed by every model": missed["label"].value_counts()})
     tables = {
         "sizes": description.sizes(cohort),
         "exclusions": description.exclusions(cohort, with_names=False),
-        "cohort": description.characteristics(cohort),
+        "cohort": description.characteristics(cohort, shareable=True),
         "missed": by_class.fillna(0).astype(int).rename_axis("class").reset_index(),
     }
     return Findings(

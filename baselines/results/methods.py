@@ -3,11 +3,16 @@
 import numpy as np
 
 from baselines.config import Settings
+from baselines.stats.intervals import FEWEST_GROUPS
 from baselines.sweep.plan import Plan
 from baselines.truth import Truth
 from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
 from features.cohort import Cohort
 
+CROSS_VALIDATED = (
+    "For models fitted in each fold, AUROC and average precision ranked each lesion among its own fold's negatives, "
+    "and bootstrap margins were widened, by up to √2 near chance, for the dependence between folds."
+)
 CONCEPT_SOURCES = {
     "shipped": "the MONET concept scores that come with the data set",
     "estimated": "estimates of MONET's concept scores, from a linear map fitted to MILK10k's",
@@ -38,11 +43,13 @@ def _opening(cohort: Cohort, truth: Truth) -> str:
 
 
 def _statistics(cohort: Cohort, settings: Settings, lead: str) -> str:
+    caveat = "" if cohort.grouped_by == "patient" else f" One patient may be in several {cohort.grouped_by}s."
     return (
-        f"Intervals are the central 95% of {settings.resamples:,} bootstrap resamples of {cohort.grouped_by}s; a class "
-        "that a resample lacks is left out of its macro averages. They reflect the sampling of lesions, not the "
-        f"refitting of models. Each model was compared with {lead} on the same resamples, with p-values from the "
-        "bootstrap's standard error and Holm's correction."
+        f"95% intervals came from {settings.resamples:,} percentile bootstrap resamples of {cohort.grouped_by}s, each "
+        "margin combined in quadrature with a rule-of-three allowance for small samples; a class that a resample lacks "
+        f"was left out of its macro averages.{caveat} Figures that rest on fewer than {FEWEST_GROUPS} "
+        f"{cohort.grouped_by}s are not given. Any other model was compared with {lead} on the same resamples, with "
+        "p-values from the interval's margin and Holm's correction."
     )
 
 
@@ -51,7 +58,7 @@ def sweep_methods(cohort: Cohort, truth: Truth, blocks: tuple[Block, ...], plan:
     inputs = [CONCEPT_SOURCES[block.source] for block in blocks if block.kind == CONCEPT][:1]
     if embeddings:
         views, encoders = _listed([block.view for block in embeddings]), _listed([block.source for block in embeddings])
-        inputs.insert(0, f"embeddings of each view ({views}) from frozen encoders ({encoders})")
+        inputs.insert(0, f"embeddings of each view ({views}) from encoders that were not trained here ({encoders})")
     if facts := [block.name for block in blocks if block.kind == METADATA]:
         inputs.append(f"metadata ({_listed(facts)})")
     return (
@@ -60,7 +67,7 @@ def sweep_methods(cohort: Cohort, truth: Truth, blocks: tuple[Block, ...], plan:
         f"{_folds(cohort, truth, settings)}. Scaling, tuning, calibration, ensemble weights and decision thresholds "
         f"(set for {_aim(settings)}) were all learned inside each training fold. The recommended model, final, was "
         "fixed in advance as a weighted geometric mean of "
-        f"{_listed(list(plan.blends[0].members))}. {_statistics(cohort, settings, 'final')}"
+        f"{_listed(list(plan.blends[0].members))}. {_statistics(cohort, settings, 'final')} {CROSS_VALIDATED}"
     )
 
 

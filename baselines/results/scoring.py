@@ -1,81 +1,131 @@
 """Every metric of one model on one set of lesions, for each resample."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from baselines.models.decisions import threshold_at_sensitivity
 from baselines.outcomes import Scored
-from baselines.stats import calibration, metrics
+from baselines.stats import calibration, intervals, metrics
+from baselines.stats.intervals import Estimate, effective_groups, macro_average, proportion
 from baselines.truth import Truth
 
 BENEFIT_THRESHOLDS = (0.05, 0.1, 0.2)
 
-Values = dict[str, np.ndarray]
+Values = dict[str, Estimate]
 
 
 def headline(truth: Truth) -> str:
     return "auroc" if truth.binary else "macro_f1"
 
 
+def support(truth: Truth, keep: np.ndarray) -> float:
+    """The groups in the second largest class. Nothing can be said of a classifier without two classes."""
+    return sorted(effective_groups(truth.groups[keep & members]) for members in truth.one_hot.T)[-2]
+
+
+def ranking(model: Scored, truth: Truth, keep: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `keep` that can be ranked for one class, and scores that may be compared across folds."""
+    rows, scores = np.flatnonzero(keep), model.probabilities[keep, label]
+    if model.refitted:
+        scores = metrics.placements(truth.labels[keep] == label, scores, truth.folds[keep])
+    ranked = ~np.isnan(scores)
+    return rows[ranked], scores[ranked]
+
+
 def score(model: Scored, truth: Truth, keep: np.ndarray, counts: np.ndarray) -> Values:
     """Metrics over the lesions in `keep`. A class's own are named `metric:class`. With two classes, the plain names
     are the positive class's; with more, `auroc` and `average_precision` are macro averages."""
-    labels, one_hot, decisions = truth.labels[keep], truth.one_hot[keep], model.decisions[keep]
-    counts = counts if keep.all() else counts[keep]
-    per_class = metrics.decision_metrics(one_hot, decisions > 0.5, counts)
+    values = _metrics(model, truth, keep, counts)
+    stretch = intervals.cross_validation_stretch(values["auroc"]) if model.refitted else 1
+    return {name: replace(own, stretch=stretch) for name, own in values.items()}
+
+
+def _metrics(model: Scored, truth: Truth, keep: np.ndarray, counts: np.ndarray) -> Values:
+    labels, one_hot, groups, decisions = (
+        truth.labels[keep],
+        truth.one_hot[keep],
+        truth.groups[keep],
+        model.decisions[keep],
+    )
+    drawn, supported = _rows(counts, np.flatnonzero(keep)), support(truth, keep)
+    per_class = _decisions(one_hot, decisions > 0.5, groups, drawn)
     called = decisions.argmax(axis=1)
-    recall = metrics.decision_metrics(one_hot, called[:, None] == np.arange(one_hot.shape[1]), counts)["sensitivity"]
+    top = _decisions(one_hot, called[:, None] == np.arange(len(truth.classes)), groups, drawn)
+    accuracy = proportion(metrics.mean(called == labels, drawn), effective_groups(groups))
     values = {
-        "macro_f1": metrics.macro(per_class["f1"]),
-        "balanced_accuracy": metrics.macro(recall),
-        "accuracy": metrics.mean(called == labels, counts),
+        "macro_f1": macro_average([own["f1"] for own in per_class], supported),
+        "balanced_accuracy": macro_average([own["sensitivity"] for own in top], supported),
+        "accuracy": accuracy,
     }
-    probabilities = model.probabilities[keep]
+    if model.kind == "probabilities":
+        values["log_loss"] = Estimate(metrics.log_loss(labels, model.probabilities[keep], drawn), supported)
+    reported = [1] if truth.binary else np.unique(labels).tolist()
     if model.kind != "calls":
-        ranked = [
-            metrics.ranking_metrics(one_hot[:, k], probabilities[:, k], counts) for k in range(len(truth.classes))
-        ]
-        per_class["auroc"], per_class["average_precision"] = (np.array(part) for part in zip(*ranked, strict=True))
-    if model.kind == "probabilities":
-        values["log_loss"] = metrics.log_loss(labels, probabilities, counts)
+        for label in reported:
+            per_class[label] |= _ranks(model, truth, keep, label, counts)
     if truth.binary:
-        values |= {name: rows[1] for name, rows in per_class.items()}
-        return values | _risk_metrics(model, one_hot[:, 1], keep, counts)
-    values |= {name: metrics.macro(per_class[name]) for name in ("auroc", "average_precision") if name in per_class}
-    present = np.unique(labels)
-    return values | {f"{name}:{truth.classes[k]}": rows[k] for name, rows in per_class.items() for k in present}
+        return values | per_class[1] | _risk_metrics(model, truth, keep, drawn)
+    names = per_class[reported[0]]
+    for name in ("auroc", "average_precision"):
+        if name in names:
+            values[name] = macro_average([per_class[label][name] for label in reported], supported)
+    return values | {f"{name}:{truth.classes[k]}": per_class[k][name] for name in names for k in reported}
 
 
-def _risk_metrics(model: Scored, positive: np.ndarray, keep: np.ndarray, counts: np.ndarray) -> Values:
+def _rows(counts: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return counts if len(rows) == len(counts) else counts[rows]  # A copy would take longer than most metrics.
+
+
+def _decisions(actual: np.ndarray, called: np.ndarray, groups: np.ndarray, counts: np.ndarray) -> list[Values]:
+    """For each class, from yes/no arrays (lesions, classes). A metric rests on the groups in its denominator."""
+    resampled = metrics.decision_metrics(actual, called, counts)
+    per_class = []
+    for label, (positive, yes) in enumerate(zip(actual.T, called.T, strict=True)):
+        f1 = intervals.f1_score(resampled["f1"][label], effective_groups(groups[positive | yes]))
+        values = {"f1": replace(f1, groups=effective_groups(groups[positive]))}
+        for name, among in {"sensitivity": positive, "specificity": ~positive, "ppv": yes, "npv": ~yes}.items():
+            values[name] = proportion(resampled[name][label], effective_groups(groups[among]))
+        per_class.append(values)
+    return per_class
+
+
+def _ranks(model: Scored, truth: Truth, keep: np.ndarray, label: int, counts: np.ndarray) -> Values:
+    rows, scores = ranking(model, truth, keep, label)
+    positive, groups = truth.labels[rows] == label, truth.groups[rows]
+    auroc, precision = metrics.ranking_metrics(positive, scores, _rows(counts, rows))
+    fewer = min(effective_groups(groups[positive]), effective_groups(groups[~positive]))
+    return {"auroc": intervals.area_under_roc(auroc, fewer), "average_precision": proportion(precision, fewer)}
+
+
+def _risk_metrics(model: Scored, truth: Truth, keep: np.ndarray, counts: np.ndarray) -> Values:
     values: Values = {}
-    risks = model.probabilities[keep, 1]
+    positive, risks = truth.labels[keep] == 1, model.probabilities[keep, 1]
     if model.screened is not None:
-        screening = metrics.decision_metrics(positive[:, None], model.screened[keep, None] == 1, counts)
-        values |= {f"screening_{name}": screening[name][0] for name in ("sensitivity", "specificity")}
+        [screening] = _decisions(positive[:, None], model.screened[keep, None] == 1, truth.groups[keep], counts)
+        values |= {f"screening_{name}": screening[name] for name in ("sensitivity", "specificity")}
     if model.kind == "probabilities":
-        values["brier"] = calibration.brier(positive, risks, counts)
-        values["observed_over_expected"] = calibration.observed_over_expected(positive, risks, counts)
+        groups = support(truth, keep)
+        values["brier"] = Estimate(calibration.brier(positive, risks, counts), groups)
+        values["observed_over_expected"] = Estimate(calibration.observed_over_expected(positive, risks, counts), groups)
         benefits = calibration.net_benefit(positive, risks, np.array(BENEFIT_THRESHOLDS), counts)
-        values |= {
-            f"net_benefit_{threshold:g}": row for threshold, row in zip(BENEFIT_THRESHOLDS, benefits, strict=True)
-        }
+        for threshold, benefit in zip(BENEFIT_THRESHOLDS, benefits, strict=True):
+            values[f"net_benefit_{threshold:g}"] = Estimate(benefit, groups)
     return values
 
 
 def score_in_depth(model: Scored, truth: Truth, counts: np.ndarray, sensitivity: float) -> Values:
-    """For a yes/no task: what takes a regression for each resample, and the threshold that hindsight would choose."""
+    """For a yes/no task with both outcomes: what takes a regression for each resample, and the threshold that
+    hindsight would choose, which has no interval."""
     keep = model.answered
     positive, risks = truth.labels[keep] == 1, model.probabilities[keep, 1]
-    if model.kind == "calls" or not positive.any():
-        return {}
     threshold = threshold_at_sensitivity(risks, positive, sensitivity)
-    values = {
+    resampled = {
         "hindsight_threshold": np.array([threshold]),
         "hindsight_sensitivity": np.array([(risks[positive] >= threshold).mean()]),
-        "hindsight_specificity": metrics.ratio(
-            np.array([(risks[~positive] < threshold).sum()]), np.array((~positive).sum())
-        ),
+        "hindsight_specificity": np.array([(risks[~positive] < threshold).mean()]),
     }
     if model.kind == "probabilities":
-        values["calibration_slope"] = calibration.slope(positive, risks, counts[keep])
-        values["calibration_intercept"] = calibration.intercept(positive, risks, counts[keep])
-    return values
+        resampled["calibration_slope"] = calibration.slope(positive, risks, counts[keep])
+        resampled["calibration_intercept"] = calibration.intercept(positive, risks, counts[keep])
+    return {name: Estimate(own, support(truth, keep)) for name, own in resampled.items()}

@@ -10,7 +10,7 @@ from baselines.results.findings import Findings, judge
 from baselines.results.scoring import headline, score
 from baselines.rivals.judging import score_rivals
 from baselines.rivals.matching import Rival
-from baselines.stats.bootstrap import interval, resample_counts
+from baselines.stats.bootstrap import resample_counts
 from baselines.sweep.plan import FINAL, PREVALENCE, Model
 from baselines.sweep.runner import Sweep
 from baselines.truth import Truth
@@ -44,7 +44,7 @@ def _parts(ablation: list[Model], scored: dict[str, Scored], truth: Truth, setti
         score(scored[model.name], truth, scored[model.name].answered, counts)[headline(truth)] for model in ablation
     ]
     rows = [
-        (model.name, model.inputs, interval(own), interval(values[0] - own))
+        (model.name, model.inputs, own.interval(), (values[0] - own).interval())
         for model, own in zip(ablation, values, strict=True)
     ]
     return pd.DataFrame(rows, columns=["model", "inputs", "value", "loss"])

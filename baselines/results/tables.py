@@ -5,16 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 from baselines.outcomes import Scored
-from baselines.results.scoring import Values, headline, score, score_in_depth
+from baselines.results.scoring import Values, headline, score, score_in_depth, support
 from baselines.stats import comparisons
-from baselines.stats.bootstrap import interval
+from baselines.stats.intervals import FEWEST_GROUPS
+from baselines.sweep.plan import PREVALENCE
 from baselines.truth import Truth
 
 ALL, TEST = "all", "test"
 FEWEST_IN_SUBGROUP = 30
-FEWEST_IN_CLASS = 5
+# DeLong's normal approximation needs the smaller class to hold this many lesions' worth of wrongly ordered pairs.
+FEWEST_FOR_DELONG = 20
 SUBGROUP_METRICS = ("macro_f1", "balanced_accuracy", "accuracy", "auroc", "sensitivity", "specificity")
 COLUMNS = ["model", "subgroup", "metric", "value", "low", "high", "n"]
 
@@ -28,7 +31,7 @@ class Measured:
 
 
 def rows_of(model: str, subgroup: str, values: Values, size: int) -> list[tuple[object, ...]]:
-    return [(model, subgroup, name, *interval(resampled), size) for name, resampled in values.items()]
+    return [(model, subgroup, name, *own.interval(), size) for name, own in values.items()]
 
 
 def measure(
@@ -52,21 +55,33 @@ def measure(
         if model is not lead and both.any():
             ours = lead_values if (both == lead.answered).all() else score(lead, truth, both, counts)
             theirs = values if (both == keep).all() else score(model, truth, both, counts)
-            metric = headline(truth) if headline(truth) in theirs else "balanced_accuracy"
+            metric = _compared_on(model, truth)
             gap = ours[metric] - theirs[metric]
             z = np.nan
-            if metric == "auroc" and _has_both_outcomes(truth, both):
+            if suits_delong(lead, truth, both) and suits_delong(model, truth, both):
                 z = comparisons.delong_z(
                     truth.labels[both] == 1, lead.probabilities[both, 1], model.probabilities[both, 1]
                 )
-            differences.append((model.name, metric, *interval(gap), comparisons.paired_p(gap), z, both.sum()))
+            differences.append((model.name, metric, *gap.interval(), gap.p_value(), z, both.sum()))
     compared = pd.DataFrame(differences, columns=["model", "metric", "difference", "low", "high", "p", "delong_z", "n"])
     compared.insert(6, "p_holm", comparisons.holm(compared["p"].to_numpy(float)))
     return Measured(pd.DataFrame(rows, columns=COLUMNS), compared)
 
 
-def _has_both_outcomes(truth: Truth, keep: np.ndarray) -> bool:
-    return len(np.unique(truth.labels[keep])) == 2
+def _compared_on(model: Scored, truth: Truth) -> str:
+    if model.name == PREVALENCE:
+        return "auroc"  # Calls made at random can have a higher F1 than one answer for all, but no higher AUROC.
+    return "balanced_accuracy" if truth.binary and model.kind == "calls" else headline(truth)
+
+
+def suits_delong(model: Scored, truth: Truth, keep: np.ndarray) -> bool:
+    """DeLong's method is for fixed scores of independent lesions, away from the edges."""
+    independent = len(np.unique(truth.groups[keep])) == keep.sum()
+    smaller = support(truth, keep)
+    if not truth.binary or model.kind == "calls" or model.refitted or not independent or not smaller:
+        return False
+    auroc = roc_auc_score(truth.labels[keep], model.probabilities[keep, 1])
+    return smaller * min(auroc, 1 - auroc) >= FEWEST_FOR_DELONG
 
 
 def _featured_rows(
@@ -74,18 +89,18 @@ def _featured_rows(
 ) -> list[tuple[object, ...]]:
     rows: list[tuple[object, ...]] = []
     keep = model.answered
-    if truth.binary and model.kind != "calls" and _has_both_outcomes(truth, keep):
+    if suits_delong(model, truth, keep):
         delong = comparisons.delong_interval(truth.labels[keep] == 1, model.probabilities[keep, 1])
         rows.append((model.name, ALL, "auroc_delong", *delong, keep.sum()))
+    if truth.binary and model.kind != "calls" and support(truth, keep) >= FEWEST_GROUPS:
         rows += rows_of(model.name, ALL, score_in_depth(model, truth, counts, sensitivity), keep.sum())
     for name, column in subgroups.fillna("missing").items():
         for level in sorted(column.unique()):
-            members = keep & (column == level).to_numpy()
-            judged = (
-                members.sum() >= FEWEST_IN_SUBGROUP
-                and (np.bincount(truth.labels[members]) >= FEWEST_IN_CLASS).sum() >= 2
-            )
-            values = score(model, truth, members, counts) if judged else {headline(truth): np.array([np.nan])}
+            members, subgroup = keep & (column == level).to_numpy(), f"{name}={level}"
+            if members.sum() < FEWEST_IN_SUBGROUP or support(truth, members) < FEWEST_GROUPS:
+                rows.append((model.name, subgroup, headline(truth), np.nan, np.nan, np.nan, members.sum()))
+                continue
+            values = score(model, truth, members, counts)
             shown = {metric: values[metric] for metric in SUBGROUP_METRICS if metric in values}
-            rows += rows_of(model.name, f"{name}={level}", shown, members.sum())
+            rows += rows_of(model.name, subgroup, shown, members.sum())
     return rows

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit
 
+from baselines.stats.intervals import Estimate, effective_groups, proportion
 from baselines.stats.metrics import mean, ratio, total
 
 NEWTON_STEPS = 30
@@ -59,9 +60,12 @@ def net_benefit(truth: np.ndarray, risks: np.ndarray, thresholds: np.ndarray, co
     return ratio(total((risks[:, None] >= thresholds) * worth, counts), total(np.ones(len(risks)), counts))
 
 
-def reliability(truth: np.ndarray, risks: np.ndarray, counts: np.ndarray, bins: int) -> list[tuple[float, np.ndarray]]:
-    """For bins of equal size: the mean risk, and each resample's observed rate."""
+def reliability(
+    truth: np.ndarray, risks: np.ndarray, groups: np.ndarray, counts: np.ndarray, bins: int
+) -> list[tuple[float, Estimate]]:
+    """For bins of equal size: the mean risk, and the observed rate."""
     place = np.searchsorted(np.quantile(risks, np.linspace(0, 1, bins + 1)[1:-1]), risks)
     return [
-        (float(risks[place == one].mean()), mean(truth[place == one], counts[place == one])) for one in np.unique(place)
+        (float(risks[rows].mean()), proportion(mean(truth[rows], counts[rows]), effective_groups(groups[rows])))
+        for rows in np.unique(place)[:, None] == place
     ]

@@ -1,20 +1,8 @@
 """Is one model better than another on the same lesions?"""
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 from scipy.stats import rankdata
-
-from baselines.stats.bootstrap import standard_error
-
-
-def two_sided(z: float) -> float:
-    return float(2 * ndtr(-abs(z)))
-
-
-def paired_p(differences: np.ndarray) -> float:
-    """From the bootstrap's standard error. Counting resamples could not give a p small enough to survive correction."""
-    error = standard_error(differences)
-    return two_sided(differences[0] / error) if error else float(differences[0] == 0)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -67,6 +67,20 @@ def ranking_metrics(truth: np.ndarray, scores: np.ndarray, counts: np.ndarray) -
     )
 
 
+def placements(truth: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """The share of its own fold's negatives that each lesion outscores, with ties as half; NaN if the fold has none.
+
+    Each fold's model has its own scale, and a fold with more positives was trained on fewer. Pooled scores would
+    rank the folds as well as the lesions, and put guessing below 0.5. Placements share one scale."""
+    placed = np.full(len(scores), np.nan)
+    for fold in np.unique(folds[~truth]):
+        rows = folds == fold
+        negatives = np.sort(scores[rows & ~truth])
+        below, up_to = (np.searchsorted(negatives, scores[rows], side) for side in ("left", "right"))
+        placed[rows] = (below + up_to) / (2 * len(negatives))
+    return placed
+
+
 def _running_sum(rows: np.ndarray) -> np.ndarray:
     """In place. Adding whole rows is several times as fast as `cumsum` down the columns."""
     for row in range(1, len(rows)):

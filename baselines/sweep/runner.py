@@ -63,6 +63,7 @@ class Sweep:
                 self.in_row_order([self.probabilities(entry.name, number) for number in self.numbers]),
                 self.truth.folds,
                 [self.rule(entry.name, number, aim, sensitivity) for number in self.numbers],
+                refitted=True,
             )
             for entry in self.plan.entries
         ]

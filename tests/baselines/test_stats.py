@@ -11,7 +11,8 @@ from baselines.models.decisions import threshold_at_sensitivity
 from baselines.outcomes import Scored
 from baselines.results.scoring import score
 from baselines.stats import calibration, comparisons, metrics
-from baselines.stats.bootstrap import interval, resample_counts
+from baselines.stats.bootstrap import resample_counts
+from baselines.stats.intervals import area_under_roc
 from baselines.truth import Truth
 from tests.helpers import SHARED, needs_shared
 
@@ -40,7 +41,7 @@ def test_each_resample_gives_what_scikit_learn_gives_on_its_rows(seed):
             "npv:a": reference.precision_score(~hot[:, 0], ~yes[:, 0]),
             "specificity:a": reference.recall_score(~hot[:, 0], ~yes[:, 0]),
         }
-        assert {name: values[name][resample] for name in expected} == pytest.approx(expected, abs=1e-5)
+        assert {name: values[name].resampled[resample] for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_group_bootstrap_covers_the_truth_where_a_row_bootstrap_does_not():
@@ -50,7 +51,7 @@ def test_the_group_bootstrap_covers_the_truth_where_a_row_bootstrap_does_not():
         truth = (random.uniform(size=150) < 0.4)[groups]
         scores = truth + np.sqrt(0.8) * random.normal(size=150)[groups] + np.sqrt(0.2) * random.normal(size=600)
         found = [
-            interval(metrics.ranking_metrics(truth, scores, resample_counts(unit, 400, trial))[0])
+            area_under_roc(metrics.ranking_metrics(truth, scores, resample_counts(unit, 400, trial))[0], 60).interval()
             for unit in (groups, np.arange(600))
         ]
         covered.append([low <= true_auroc <= high for _, low, high in found])
