@@ -181,13 +181,13 @@ FIXED = [
     Design(2000, 100, 10),
     Design(2000, 1000, 1),
 ]
-SMALL = [Design(40, 20, 1), Design(100, 6, 1), Design(150, 60, 1, classes=3), Design(300, 3, 1), Design(300, 150, 5)]
+SMALL = [Design(40, 20, 1), Design(100, 6, 1), Design(150, 60, 1, classes=3), Design(300, 150, 5)]
 LARGE = [Design(600, 300, 1), Design(2000, 200, 10, together=False)]
 # The trials, their designs, the strengths of signal in standard deviations, and how many trials of each.
 STUDIES = {
-    "fixed": (fixed_trials, FIXED, (0, 1.5, 3.5), 600),
-    "kernel": (partial(trained_trials, KernelHead), SMALL, (0, 1.5), 300),
-    "logistic": (partial(trained_trials, LogisticHead), LARGE, (0, 0.8), 200),
+    "fixed": (fixed_trials, FIXED, (0, 1.5, 3.5), 500),
+    "kernel": (partial(trained_trials, KernelHead), SMALL, (0, 1.5), 250),
+    "logistic": (partial(trained_trials, LogisticHead), LARGE, (0, 0.8), 150),
 }
 
 

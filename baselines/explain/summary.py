@@ -89,9 +89,10 @@ def dependence(values: pd.Series, effects: np.ndarray, groups: np.ndarray) -> pd
         values = values.groupby(np.ceil(count * values.rank(pct=True))).transform("mean")
     else:
         values = pool_rare(values, groups).replace(RARE, np.nan)
-    table = pd.Series(effects).groupby(values).describe()
+    by_value = pd.Series(effects).groupby(values)
+    table = pd.DataFrame({"mean": by_value.mean(), "low": by_value.quantile(0.25), "high": by_value.quantile(0.75)})
     sharing = pd.Series(groups).groupby(values).nunique()
-    return table[sharing >= FEWEST_SHARING].nlargest(MOST_BINS, "count").sort_index()
+    return table.loc[sharing[sharing >= FEWEST_SHARING].nlargest(MOST_BINS).index].sort_index()
 
 
 def shap_table(shap: Shap, sweep: Sweep) -> pd.DataFrame:

@@ -103,7 +103,7 @@ def _dependence(explanations: Explanations, truth: Truth) -> Figure:
         if table.empty:
             axes.set_title("Too few share a value", size=8)
         axes.axhline(0, color=GREY, linewidth=0.5)
-        axes.vlines(places, table["25%"], table["75%"], color=BLUE, linewidth=1)
+        axes.vlines(places, table["low"], table["high"], color=BLUE, linewidth=1)
         axes.scatter(places, table["mean"], s=16, color=BLUE)
         axes.set(xlabel=short([player])[0], ylabel=f"Effect on {short([name])[0]}")
     return figure

@@ -90,8 +90,9 @@ def f1_score(resampled: np.ndarray, groups: float) -> Estimate:
 
 def macro_average(per_class: Sequence[Estimate], groups: float) -> Estimate:
     present = [own for own in per_class if np.isfinite(own.value)]
-    down = np.linalg.norm([own.down for own in present]) / max(len(present), 1)
-    up = np.linalg.norm([own.up for own in present]) / max(len(present), 1)
+    order = 1 if len(present) == 2 else 2  # Two classes share every error, so their margins simply add.
+    down = np.linalg.norm([own.down for own in present], order) / max(len(present), 1)
+    up = np.linalg.norm([own.up for own in present], order) / max(len(present), 1)
     return Estimate(macro(np.array([own.resampled for own in per_class])), groups, float(down), float(up), (0, 1))
 
 
