@@ -181,7 +181,7 @@ FIXED = [
     Design(2000, 100, 10),
     Design(2000, 1000, 1),
 ]
-SMALL = [Design(40, 20, 1), Design(100, 6, 1), Design(150, 60, 1, classes=3), Design(300, 150, 5)]
+SMALL = [Design(40, 20, 1), Design(100, 6, 1), Design(200, 120, 1, classes=5), Design(300, 150, 5)]
 LARGE = [Design(600, 300, 1), Design(2000, 200, 10, together=False)]
 # The trials, their designs, the strengths of signal in standard deviations, and how many trials of each.
 STUDIES = {

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from baselines.outcomes import Scored
 from baselines.results.scoring import ranking, support
 from baselines.stats import calibration
-from baselines.stats.intervals import FEWEST_GROUPS, effective_groups
+from baselines.stats.intervals import FEWEST_GROUPS
 from baselines.truth import Truth
 
 Line = tuple[np.ndarray, np.ndarray]
@@ -44,23 +44,20 @@ def curves_of(models: list[Scored], truth: Truth, counts: np.ndarray) -> Curves:
     else:
         commonest = np.sort(np.argsort(-np.bincount(labels), kind="stable")[:MOST_LINES])
         lines = {truth.classes[label]: (lead, label) for label in commonest}
-    pairs = {}
-    for name, (model, label) in list(lines.items())[:MOST_LINES]:
-        rows, scores = ranking(model, truth, model.answered, label)
-        positive = truth.labels[rows] == label
-        if min(effective_groups(truth.groups[rows][side]) for side in (positive, ~positive)) >= FEWEST_GROUPS:
-            pairs[name] = positive, scores
+    ranked = {name: ranking(model, truth, model.answered, label) for name, (model, label) in lines.items()}
+    ranked = {name: own for name, own in list(ranked.items())[:MOST_LINES] if own.groups >= FEWEST_GROUPS}
     weighed = {
         model.name: (truth.labels[model.answered] == 1, model.probabilities[model.answered, 1])
         for model in models
-        if truth.binary and model.kind == "probabilities" and model.name in pairs
+        if truth.binary and model.kind == "probabilities" and model.name in ranked
     }
     enough = support(truth, keep) >= FEWEST_GROUPS
     return Curves(
         confusion=pd.DataFrame(confusion[np.ix_(shown, shown)], names, names),
-        roc={name: roc_curve(*pair)[:2] for name, pair in pairs.items()},
+        roc={name: roc_curve(own.positive, own.for_roc)[:2] for name, own in ranked.items()},
         precision_recall={
-            name: precision_recall_curve(*pair, drop_intermediate=True)[1::-1] for name, pair in pairs.items()
+            name: precision_recall_curve(own.positive, own.for_precision, drop_intermediate=True)[1::-1]
+            for name, own in ranked.items()
         },
         clinicians={
             model.name: _operating_point(model, truth) for model in models if model.kind == "calls" and truth.binary

@@ -10,8 +10,9 @@ from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
 from features.cohort import Cohort
 
 CROSS_VALIDATED = (
-    "For models fitted in each fold, AUROC and average precision ranked each lesion among its own fold's negatives, "
-    "and bootstrap margins were widened, by up to √2 near chance, for the dependence between folds."
+    "For models fitted in each fold, AUROC ranked each lesion among its own fold's negatives, average precision used "
+    "each risk over its fold's mean, and bootstrap margins were widened, by up to √2 near chance, for the dependence "
+    "between folds."
 )
 CONCEPT_SOURCES = {
     "shipped": "the MONET concept scores that come with the data set",

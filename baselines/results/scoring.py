@@ -1,6 +1,7 @@
 """Every metric of one model on one set of lesions, for each resample."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +25,26 @@ def support(truth: Truth, keep: np.ndarray) -> float:
     return sorted(effective_groups(truth.groups[keep & members]) for members in truth.one_hot.T)[-2]
 
 
-def ranking(model: Scored, truth: Truth, keep: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of `keep` that can be ranked for one class, and scores that may be compared across folds."""
-    rows, scores = np.flatnonzero(keep), model.probabilities[keep, label]
+class Ranking(NamedTuple):
+    """The lesions that can be ranked for one class, with scores that may be compared across folds."""
+
+    rows: np.ndarray
+    positive: np.ndarray
+    for_roc: np.ndarray
+    for_precision: np.ndarray
+    groups: float
+
+
+def ranking(model: Scored, truth: Truth, keep: np.ndarray, label: int) -> Ranking:
+    positive, folds = truth.labels[keep] == label, truth.folds[keep]
+    for_roc = for_precision = model.probabilities[keep, label]
     if model.refitted:
-        scores = metrics.placements(truth.labels[keep] == label, scores, truth.folds[keep])
-    ranked = ~np.isnan(scores)
-    return rows[ranked], scores[ranked]
+        for_roc = metrics.placements(positive, for_roc, folds)
+        for_precision = metrics.relative_risks(for_precision, folds)
+    ranked = ~np.isnan(for_roc)
+    rows, positive = np.flatnonzero(keep)[ranked], positive[ranked]
+    groups = min(effective_groups(truth.groups[rows[side]]) for side in (positive, ~positive))
+    return Ranking(rows, positive, for_roc[ranked], for_precision[ranked], groups)
 
 
 def score(model: Scored, truth: Truth, keep: np.ndarray, counts: np.ndarray) -> Values:
@@ -82,20 +96,22 @@ def _decisions(actual: np.ndarray, called: np.ndarray, groups: np.ndarray, count
     resampled = metrics.decision_metrics(actual, called, counts)
     per_class = []
     for label, (positive, yes) in enumerate(zip(actual.T, called.T, strict=True)):
-        f1 = intervals.f1_score(resampled["f1"][label], effective_groups(groups[positive | yes]))
-        values = {"f1": replace(f1, groups=effective_groups(groups[positive]))}
-        for name, among in {"sensitivity": positive, "specificity": ~positive, "ppv": yes, "npv": ~yes}.items():
-            values[name] = proportion(resampled[name][label], effective_groups(groups[among]))
-        per_class.append(values)
+        among = {"f1": positive, "sensitivity": positive, "specificity": ~positive, "ppv": yes, "npv": ~yes}
+        sizes = {name: effective_groups(groups[rows]) for name, rows in among.items()}
+        per_class.append({name: proportion(resampled[name][label], size) for name, size in sizes.items()})
     return per_class
 
 
 def _ranks(model: Scored, truth: Truth, keep: np.ndarray, label: int, counts: np.ndarray) -> Values:
-    rows, scores = ranking(model, truth, keep, label)
-    positive, groups = truth.labels[rows] == label, truth.groups[rows]
-    auroc, precision = metrics.ranking_metrics(positive, scores, _rows(counts, rows))
-    fewer = min(effective_groups(groups[positive]), effective_groups(groups[~positive]))
-    return {"auroc": intervals.area_under_roc(auroc, fewer), "average_precision": proportion(precision, fewer)}
+    ranked = ranking(model, truth, keep, label)
+    counts = _rows(counts, ranked.rows)
+    auroc, precision = metrics.ranking_metrics(ranked.positive, ranked.for_roc, counts)
+    if model.refitted:
+        _, precision = metrics.ranking_metrics(ranked.positive, ranked.for_precision, counts)
+    return {
+        "auroc": intervals.area_under_roc(auroc, ranked.groups),
+        "average_precision": proportion(precision, ranked.groups),
+    }
 
 
 def _risk_metrics(model: Scored, truth: Truth, keep: np.ndarray, counts: np.ndarray) -> Values:

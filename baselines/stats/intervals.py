@@ -63,14 +63,9 @@ def effective_groups(groups: np.ndarray) -> float:
     return float(sizes.sum() ** 2 / max(sizes @ sizes, 1))
 
 
-def _missed_share(groups: float) -> float:
-    """The largest share that so many draws miss one time in twenty: about 3 / groups, the rule of three."""
-    return 1 - 0.05 ** (1 / max(groups, 1))
-
-
 def proportion(resampled: np.ndarray, groups: float) -> Estimate:
-    """A mean of values from 0 to 1."""
-    missed = _missed_share(groups)
+    """A figure from 0 to 1. Kinds of group that make up about 3 / groups are missed one time in twenty."""
+    missed = 1 - 0.05 ** (1 / max(groups, 1))
     return Estimate(resampled, groups, missed * resampled[0], missed * (1 - resampled[0]), (0, 1))
 
 
@@ -80,20 +75,12 @@ def area_under_roc(resampled: np.ndarray, groups: float) -> Estimate:
     return replace(whole, down=whole.down / 2, up=whole.up / 2)
 
 
-def f1_score(resampled: np.ndarray, groups: float) -> Estimate:
-    """F1 is 2J / (1 + J), where J is the proportion of hits among the lesions that are in the class or called so."""
-    f1 = resampled[0]
-    hits = proportion(resampled / (2 - resampled), groups)
-    low, high = (2 * end / (1 + end) for end in (hits.value - hits.down, hits.value + hits.up))
-    return Estimate(resampled, groups, f1 - low, high - f1, (0, 1))
-
-
 def macro_average(per_class: Sequence[Estimate], groups: float) -> Estimate:
+    """A missed kind of lesion moves two of the classes: its own, and the one that it is taken for."""
     present = [own for own in per_class if np.isfinite(own.value)]
-    order = 1 if len(present) == 2 else 2  # Two classes share every error, so their margins simply add.
-    down = np.linalg.norm([own.down for own in present], order) / max(len(present), 1)
-    up = np.linalg.norm([own.up for own in present], order) / max(len(present), 1)
-    return Estimate(macro(np.array([own.resampled for own in per_class])), groups, float(down), float(up), (0, 1))
+    weight = 2 / max(len(present), 2) ** 2
+    down, up = weight * sum(own.down for own in present), weight * sum(own.up for own in present)
+    return Estimate(macro(np.array([own.resampled for own in per_class])), groups, down, up, (0, 1))
 
 
 def cross_validation_stretch(auroc: Estimate) -> float:

@@ -81,6 +81,12 @@ def placements(truth: np.ndarray, scores: np.ndarray, folds: np.ndarray) -> np.n
     return placed
 
 
+def relative_risks(risks: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each risk over its fold's mean. Placements would flatter precision, which turns on the few highest negatives."""
+    means = ratio(np.bincount(folds, risks), np.bincount(folds))[folds]
+    return np.nan_to_num(ratio(risks, means), nan=1).round(10)  # Rounding keeps ties tied.
+
+
 def _running_sum(rows: np.ndarray) -> np.ndarray:
     """In place. Adding whole rows is several times as fast as `cumsum` down the columns."""
     for row in range(1, len(rows)):

@@ -87,10 +87,10 @@ def test_the_report_holds_no_value_that_points_to_one_person(uneven):
     assert cohort["chart", "median (quartiles)"] == "761000 (746000 to 776000)"
 
 
-def test_dates_are_hidden_where_patients_are_unknown_and_have_many_lesions():
-    born = [f"{day // 6 + 1} May 1950" for day in range(60)]
-    pd.DataFrame({"label": [0, 1] * 30, "risk": 0.5, "born": born}).to_csv("table.csv", index_label="image")
-    result = dermprobe.evaluate("table.csv", scores="risk", metadata="born", resamples=100)
+def test_dates_are_hidden_where_patients_are_unknown_and_have_many_lesions(tmp_path):
+    table = clinic(tmp_path, lesions=60, views=("clinical",)).drop(columns="patient_id")
+    table.assign(born=[f"{lesion // 6 + 1} May 1950" for lesion in range(60)]).to_csv("table.csv", index=False)
+    result = dermprobe.run("table.csv", metadata="born", folds=2, **QUICK)
     assert "May 1950" not in (result.folder / "report.html").read_text()
 
 
