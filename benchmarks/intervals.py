@@ -163,7 +163,7 @@ def outcomes(trial: Trial, seed: int) -> dict[str, float]:
     return found | {"clearly": float(lead.value > 0 and lead.p_value() < 0.05)}
 
 
-def simulate(trials_of: Callable, design: Design, signal: float, trials: int, seed: int = 0) -> pd.DataFrame:
+def simulate(trials_of: Callable, design: Design, signal: float, trials: int, seed: int = 2) -> pd.DataFrame:
     drawn = trials_of(design, signal, np.random.default_rng(seed))
     return pd.DataFrame([outcomes(next(drawn), trial) for trial in range(trials)])
 

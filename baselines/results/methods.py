@@ -11,7 +11,7 @@ from features.cohort import Cohort
 
 CROSS_VALIDATED = (
     "For models fitted in each fold, AUROC ranked each lesion among its own fold's negatives, average precision used "
-    "each risk over its fold's mean, and bootstrap margins were widened, by up to √2 near chance, for the dependence "
+    "each risk over its fold's mean, and bootstrap margins were widened, by up to half near chance, for the dependence "
     "between folds."
 )
 CONCEPT_SOURCES = {

@@ -14,7 +14,9 @@ from scipy.special import ndtr, ndtri
 from baselines.stats.metrics import macro
 
 FEWEST_GROUPS = 5
-# With a lead over guessing of this many standard errors, cross-validation adds half as much variance as on noise.
+# Both found by simulation: the share that cross-validation adds to the variance on noise, and the lead over guessing,
+# in standard errors, at which it adds half as much.
+EXTRA_VARIANCE = 1.25
 HALF_STEADY = 10
 
 
@@ -86,9 +88,9 @@ def macro_average(per_class: Sequence[Estimate], groups: float) -> Estimate:
 def cross_validation_stretch(auroc: Estimate) -> float:
     """Each fold trains the models that score the others, so a fluke counts twice, and the bootstrap sees it once.
 
-    On noise that doubles the variance. It fades as the signal comes to rule the fits, at a rate found by simulation."""
+    That matters most on noise, and fades as the signal comes to rule the fits."""
     drawn = auroc.resampled[np.isfinite(auroc.resampled)]
     if not len(drawn) or not drawn.std():
         return 1
     lead = max(auroc.value - 0.5, 0) / drawn.std()
-    return float(np.sqrt(1 + HALF_STEADY / (HALF_STEADY + lead)))
+    return float(np.sqrt(1 + EXTRA_VARIANCE * HALF_STEADY / (HALF_STEADY + lead)))
