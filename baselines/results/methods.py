@@ -44,7 +44,7 @@ def _opening(cohort: Cohort, truth: Truth) -> str:
 
 
 def _statistics(cohort: Cohort, settings: Settings, lead: str) -> str:
-    caveat = "" if cohort.grouped_by == "patient" else f" One patient may be in several {cohort.grouped_by}s."
+    caveat = "" if cohort.grouped_by == "patient" else f" Several {cohort.grouped_by}s may come from one patient."
     return (
         f"95% intervals came from {settings.resamples:,} percentile bootstrap resamples of {cohort.grouped_by}s, each "
         "margin combined in quadrature with a rule-of-three allowance for small samples; a class that a resample lacks "
@@ -77,5 +77,5 @@ def evaluation_methods(cohort: Cohort, truth: Truth, names: list[str], settings:
         f"{_opening(cohort, truth)} We scored the given predictions of {_listed(names)} without refitting them, "
         "each on the lesions for which it had an answer; a lesion's score was the mean over its images. Learned "
         f"ensembles, and thresholds that were not fixed beforehand (set for {_aim(settings)}), came from "
-        f"{_folds(cohort, truth, settings)}. {_statistics(cohort, settings, names[0])}"
+        f"{_folds(cohort, truth, settings)}. {_statistics(cohort, settings, names[0])} {CROSS_VALIDATED}"
     )

@@ -40,7 +40,7 @@ def uneven(tmp_path_factory):
     table["fold"] = patient % 3
     table["label"] = np.where(patient // 3 < 3 + 5 * table["fold"], "malignant", "benign")
     table["depth"] = (table["label"] == "malignant") + random.normal(0, 0.7, 120)
-    table["born"] = (pd.Timestamp("1950-01-01") + pd.to_timedelta(patient * 97, "D")).strftime("%d %b %Y")
+    table["born"] = (pd.Timestamp("1950-01-01") + pd.to_timedelta(patient * 97, "D")).strftime("%Y-%m-%d")
     table["job"] = np.where(patient == 7, "astronaut", np.where(table.index % 2, "farmer", "teacher"))
     table["chart"] = 731_457 + 1013 * patient
     table.to_csv(folder / "table.csv", index=False)
@@ -89,9 +89,9 @@ def test_the_report_holds_no_value_that_points_to_one_person(uneven):
 
 def test_dates_are_hidden_where_patients_are_unknown_and_have_many_lesions(tmp_path):
     table = clinic(tmp_path, lesions=60, views=("clinical",)).drop(columns="patient_id")
-    table.assign(born=[f"{lesion // 6 + 1} May 1950" for lesion in range(60)]).to_csv("table.csv", index=False)
+    table.assign(born=[f"{lesion // 6 + 1} may 1950" for lesion in range(60)]).to_csv("table.csv", index=False)
     result = dermprobe.run("table.csv", metadata="born", folds=2, **QUICK)
-    assert "May 1950" not in (result.folder / "report.html").read_text()
+    assert "may 1950" not in (result.folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize(("found", "per_patient"), [(12, 1), (11, 1), (12, 5)])
@@ -132,4 +132,4 @@ def test_only_patients_are_called_patients(tmp_path, word):
     cohort = replace(load_cohort("table.csv", settings), grouped_by=word)
     methods = evaluation_methods(cohort, training_truth(cohort, 2, 0), ["theirs"], settings)
     assert ("patients" in description.sizes(cohort)) == ("patients" in methods) == (word == "patient")
-    assert ("One patient may be in several" in methods) == (word != "patient")
+    assert ("may come from one patient" in methods) == (word != "patient")
