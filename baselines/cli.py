@@ -4,11 +4,13 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from baselines.config import OPTIONS, Settings
 from features.errors import InputError
 
 DATA = "a folder in a known layout, a folder with one subfolder per class, a table, or the word milk10k"
+SEVERAL = f"{DATA}; several make one study"
 VERBS = {
     "run": "fit and compare the models, and write a report; with no DATA, on synthetic demo lesions",
     "check": "show what was found, what is left out and why; no model is loaded",
@@ -18,6 +20,15 @@ VERBS = {
     "cache": "show what the cache holds, or prune it",
 }
 BAD_INPUT, MACHINE_FAULT, INTERRUPTED = 2, 1, 130
+REPEATABLE = ("keep", "classes")
+
+
+class _Joined(argparse.Action):
+    """A second `--keep` adds to the first, where argparse would drop the first."""
+
+    def __call__(self, parser: Any, options: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        earlier = getattr(options, self.dest)
+        setattr(options, self.dest, f"{earlier},{value}" if earlier else value)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -30,8 +41,10 @@ def parser() -> argparse.ArgumentParser:
         for name, text in VERBS.items()
     }
     verbs["predict"].add_argument("run", metavar="RUN", help="a run's folder")
-    verbs["run"].add_argument("data", metavar="DATA", nargs="?", help=DATA)
-    for name in ("check", "embed", "predict", "evaluate"):
+    verbs["run"].add_argument("data", metavar="DATA", nargs="*", help=SEVERAL)
+    for name in ("check", "embed"):
+        verbs[name].add_argument("data", metavar="DATA", nargs="+", help=SEVERAL)
+    for name in ("predict", "evaluate"):
         verbs[name].add_argument("data", metavar="DATA", help=DATA)
     verbs["evaluate"].add_argument("files", metavar="FILE", nargs="*", help="one model's predictions")
     verbs["cache"].add_argument("action", choices=["info", "prune"], help="prune removes all but vectors and downloads")
@@ -40,7 +53,7 @@ def parser() -> argparse.ArgumentParser:
         for option in OPTIONS[name]:
             field = Settings.model_fields[option]
             default = f" (default: {field.default})" if type(field.default) in (int, float) else ""
-            action = "store_true" if field.annotation is bool else "store"
+            action: Any = "store_true" if field.annotation is bool else _Joined if option in REPEATABLE else "store"
             verb.add_argument(f"--{option}", action=action, default=None, help=f"{field.description}{default}")
     return top
 

@@ -1,5 +1,6 @@
 """Every setting, once: the command line, `--config` files and the Python API all come through here."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,11 +40,30 @@ def _paired(value: Any) -> Any:
     return dict(part.split("=", 1) if "=" in part else ("", part) for part in _listed(str(value)))
 
 
+def _choices(value: Any) -> Any:
+    """`a=x|y,b` as {a: (x, y), b: (b,)}. Once a name has an `=`, a comma belongs to its last value unless another
+    `name=` follows, so that "Melanoma, NOS" stays whole."""
+    if isinstance(value, str):
+        first, equals, rest = value.partition("=")
+        *bare, name = first.split(",")
+        value = [*bare, *re.split(r",(?=[^,=|]+=)", name + equals + rest)]
+    if isinstance(value, list | tuple):
+        pairs = [str(item).partition("=") for item in value if str(item).strip()]
+        if len({name.strip() for name, _, _ in pairs}) < len(pairs):
+            raise ValueError("a name is given twice; join its values with |")
+        value = {name.strip(): members if equals else name for name, equals, members in pairs}
+    if not isinstance(value, Mapping):
+        return value
+    listed = {name: own if isinstance(own, list | tuple) else str(own).split("|") for name, own in value.items()}
+    return {str(name): [str(member).strip() for member in own] for name, own in listed.items()}
+
+
 def _heads(value: Any) -> Any:
     return _listed(value) if isinstance(value, str | list | tuple) else [value]
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+Choices = Annotated[dict[str, tuple[str, ...]], BeforeValidator(_choices), Field(min_length=1)]
 Place = Annotated[Path, AfterValidator(Path.expanduser)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
@@ -70,9 +90,11 @@ class Settings(BaseModel):
         {}, description="local weights, as ENCODER=FILE"
     )
     task: str | None = Field(None, description="the target, such as diagnosis, malignant or melanoma")
+    classes: Choices | None = Field(None, description="choose and merge classes: A,B or NEW=A|B,OTHER=* for the rest")
+    keep: Choices | None = Field(None, description="use only the rows with these values: COLUMN=A|B")
     test: Place | None = Field(None, description="an external test set")
     image: Names | None = Field(None, description="the column of image names, or one column for each view")
-    label: str | None = Field(None, description="the column of labels")
+    label: str | None = Field(None, description="the column of labels, or one 0/1 column for each class")
     lesion: Names | None = Field(None, description="the column, or columns, that identify a lesion")
     group: str | None = Field(None, description="the column of patient ids; or none")
     view: str | None = Field(None, description="the column of views; for images with no such column, their view")
@@ -117,7 +139,7 @@ class Settings(BaseModel):
         return () if names == ("none",) else tuple(dict.fromkeys(names))
 
 
-_DATA = ("cache", "task", "image", "label", "lesion", "group", "view", "metadata", "split")
+_DATA = ("cache", "task", "image", "label", "lesion", "group", "view", "metadata", "split", "keep", "classes")
 _FEATURES = ("preset", "encoders", "concepts", "vocabulary", "weights", "device", "float32")
 _JUDGING = ("out", "scores", "mapping", "threshold", "mix", "rule", "sensitivity", "seed", "folds", "resamples")
 OPTIONS = {

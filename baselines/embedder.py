@@ -15,6 +15,7 @@ from features.errors import InputError, few
 from features.extract import extract
 from features.jobs import Hardware
 from features.store import Store
+from features.survey import digest_of_picture
 
 
 class Embedder(TransformerMixin, BaseEstimator):
@@ -36,7 +37,7 @@ class Embedder(TransformerMixin, BaseEstimator):
         paths = pd.Series(table.ravel()).map(str, na_action="ignore").astype("str").replace("", np.nan)
         if absent := [path for path in paths.dropna() if not Path(path).is_file()]:
             raise InputError(f"These images do not exist: {few(absent)}.")
-        digests = paths.map(store.digest, na_action="ignore").astype("str")
+        digests = paths.map(lambda path: digest_of_picture(path, store), na_action="ignore").astype("str")
         files = dict(zip(digests.dropna(), paths.dropna(), strict=True))
         extraction = extract(
             files, [encoders.parse(name) for name in settings.encoder_names], store, Hardware(settings.device)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from features.datasets.locate import required_table
 from PIL import Image
 from scipy.special import expit, logit
 from sklearn.utils import gen_batches
@@ -15,7 +16,6 @@ from baselines.verbs.common import load_cohort, recipe_for
 from features import build
 from features.checksums import sha256
 from features.datasets import milk10k
-from features.datasets.locate import required_table
 from features.store import Store
 
 MOST_ENLARGED = 32

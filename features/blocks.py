@@ -34,8 +34,12 @@ class Block:
         view = "" if self.view == UNNAMED_VIEW else self.view
         if self.kind == EMBEDDING:
             return f"{view} picture".strip()
+        # A user's column may have any name, so the brackets keep it apart from a picture and from a concept.
+        words = self.name.replace("_", " ")
+        if self.kind == METADATA:
+            return f"{words} (metadata)" if words.rpartition(" ")[2] == "picture" else words
         details = ", ".join(filter(None, (view, "estimate" if self.source == "estimated" else "")))
-        return SHORT_NAMES.get(self.name, self.name.replace("_", " ")) + (f" ({details})" if details else "")
+        return f"{SHORT_NAMES.get(self.name, words)} ({details or CONCEPT})"
 
 
 def spans(blocks: Iterable[Block]) -> Iterator[tuple[Block, slice]]:

@@ -1,6 +1,6 @@
 """From a cohort to its feature blocks."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -11,10 +11,12 @@ from features import concepts, encoders, estimates, filling
 from features.blocks import Block
 from features.cohort import Cohort
 from features.concepts import Concept
+from features.copies import with_copies_joined
 from features.encoders import Encoder
 from features.extract import embed_prompts, extract
-from features.imported import imported_vectors, is_imported
-from features.jobs import Hardware, Target
+from features.imported import imported_vectors, is_imported, refuse_label_among
+from features.jobs import Hardware, Target, target_for
+from features.likeness import FEWEST_PICTURES, like_pictures
 from features.matrix import Features
 from features.store import Arrays, Shelf, Store
 from features.survey import paths_by_digest, refuse_heavy_loss, survey, without_unreadable
@@ -70,18 +72,12 @@ def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
     cohort = survey(cohort, store, needs_images=bool(networks))
     if networks:
         refuse_heavy_loss(cohort)
-    vectors = {}
-    for name in filter(is_imported, recipe.encoders):
-        vectors[name] = {"output": imported_vectors(Path(name), cohort.images["image"])}
-        lacking = np.isnan(vectors[name]["output"][:, 0])
-        cohort = cohort.noting("vectors", f"not in {Path(name).name}", cohort.images["image"][lacking])
-    paths = paths_by_digest(cohort)
-    extraction = extract(paths, list(networks.values()), store, recipe.hardware)
+    extraction = extract(paths_by_digest(cohort), list(networks.values()), store, recipe.hardware)
     cohort = without_unreadable(cohort, extraction.unreadable)
     if networks:
         refuse_heavy_loss(cohort)
     targets = dict(zip(networks, extraction.targets, strict=True))
-    vectors |= {name: per_image(target.shelf, cohort.images["digest"]) for name, target in targets.items()}
+    cohort, vectors = gather_vectors(cohort, recipe, store)
 
     if recipe.concepts == MONET:
         views = cohort.images["view"].replace(list(recipe.dermoscopic), "dermoscopic")
@@ -96,6 +92,30 @@ def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
         scores = scores.rename(columns=lambda name: name.removeprefix("monet_"))
     vectors = {name: vectors[name] for name in recipe.encoders}
     return Embedded(cohort, recipe, vectors, scores, targets, extraction.embedded)
+
+
+def gather_vectors(cohort: Cohort, recipe: Recipe, store: Store) -> tuple[Cohort, dict[str, Arrays]]:
+    """Each encoder's vectors, from the cache or the user's files, and the cohort with the copies that they show."""
+    images, vectors = cohort.images, {}
+    for name in filter(is_imported, recipe.encoders):
+        vectors[name] = {"output": imported_vectors(Path(name), images["image"])}
+        labels = images["lesion_id"].map(cohort.lesions["label"].mask(cohort.lesions["test"]))
+        refuse_label_among(Path(name), vectors[name]["output"], labels)
+        lacking = np.isnan(vectors[name]["output"][:, 0])
+        cohort = cohort.noting("vectors", f"not in {Path(name).name}", images["image"][lacking])
+    for name, encoder in recipe.networks.items():
+        vectors[name] = per_image(target_for(encoder, store, recipe.hardware).shelf, images["digest"])
+    if not vectors or cohort.lesions["test"].all():
+        return cohort, vectors
+    searched = [part for name in recipe.networks or vectors for part in vectors[name].values()]
+    cohort = with_copies_joined(cohort, like_pictures(cohort, searched, store))
+    cohort = replace(cohort, searched_for_copies=len(images) >= FEWEST_PICTURES)
+    del searched
+    kept = images["lesion_id"].isin(cohort.lesions.index).to_numpy()
+    for parts in () if kept.all() else vectors.values():
+        for part in parts:
+            parts[part] = parts[part][kept]
+    return cohort, vectors
 
 
 def per_image(shelf: Shelf, digests: pd.Series) -> Arrays:

@@ -1,11 +1,32 @@
-"""What a table's text cells mean: numbers, categories, labels."""
+"""What a table's text cells mean: gaps, ids, categories, labels and numbers."""
 
 import pandas as pd
 
 from features.tables import Table
 
-BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "–", "—", "?", "unknown", "unk", "missing"})
+BLANKS = frozenset(
+    {"", "na", "n/a", "n.a.", "n/d", "nan", "<na>", "null", ".", "-", "--", "–", "—", "?", "??", "???"}
+    | {"unknown", "unk", "missing", "not known", "not available", "not recorded", "not stated"}
+)
+# As #N/A, #DIV/0! and #WERT! are written in any language.
+EXCEL_ERROR = r"#(?:n/a|n/d|nv|[\w/¿¡]+[!?])"
+UNKNOWN_CODE = r"-(?:1|9+)(?:[.,]0+)?"
 YES_NO = {"true": "yes", "yes": "yes", "false": "no", "no": "no"}
+SHORT_YES_NO = YES_NO | {"y": "yes", "n": "no", "1": "yes", "0": "no", "+": "yes", "-": "no"}
+SHORT_YES_NO |= {"pos": "yes", "positive": "yes", "neg": "no", "negative": "no"}
+SEXES = {"m": "male", "male": "male", "f": "female", "female": "female"}
+# A bound such as `>85` or `90+` counts as the bound itself.
+MEASUREMENT = r"^(?P<bound>[<>≤≥~]=?)?\s*(?P<number>[-+]?[\d.,]+(?:e[-+]?\d+)?)(?P<plus>\+)?\s*(?P<unit>[^\W\d].*|%)?$"
+# The size of each unit, in the first unit of its kind.
+UNITS = {
+    r"mm|millimet(er|re)s?": ("length", 1.0),
+    r"cm|centimet(er|re)s?": ("length", 10.0),
+    r"(y|yrs?|years?)( old)?|y[/.]?o|j|jahre?|ans?|a[nñ]os?|anni": ("time", 1.0),
+    r"mos?|mths?|months?": ("time", 1 / 12),
+    r"wks?|weeks?": ("time", 7 / 365.25),
+    r"days?": ("time", 1 / 365.25),
+}
+UNKNOWN_NINES = (999, 9999)
 
 
 def folded(column: pd.Series) -> pd.Series:
@@ -13,8 +34,82 @@ def folded(column: pd.Series) -> pd.Series:
     return column.str.normalize("NFKC").str.casefold().str.replace(r"(?<=\w)\.$", "", regex=True)
 
 
+def plain(column: pd.Series) -> pd.Series:
+    """What all spellings of a word share: no accents, no spaces or hyphens beside letters, and `naevus` as `nevus`."""
+    distinct = pd.Series(column.dropna().unique(), dtype=object)
+    words = folded(distinct).str.normalize("NFKD").str.replace("[\u0300-\u036f]", "", regex=True)
+    words = words.str.replace(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d])", "", regex=True)
+    words = words.str.replace(r"(?<=\w)(ae|æ)(?=\w)", "e", regex=True)
+    for synonyms in (SHORT_YES_NO, SEXES):
+        if words.isin(synonyms).all():
+            words = words.map(synonyms)
+    return column.map(dict(zip(distinct, words, strict=True))).astype("str")
+
+
 def blank(column: pd.Series) -> pd.Series:
-    return column.str.casefold().isin(BLANKS)
+    words = column.str.normalize("NFKC").str.casefold()
+    gaps = words.isin(BLANKS) | words.str.fullmatch(EXCEL_ERROR)
+    if words.str.fullmatch(r"\++").any():  # Beside a plus, a dash is a minus.
+        gaps &= ~words.isin(["-", "–"])
+    return gaps
+
+
+def whole_numbers(column: pd.Series) -> pd.Series:
+    """`1.0` as `1`: programs write whole numbers so when their column has a gap."""
+    return column.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
+def one_spelling(column: pd.Series, meanings: pd.Series) -> pd.Series:
+    """Values with one meaning become the commonest spelling among them."""
+    counts = pd.DataFrame({"meaning": meanings, "spelling": column}).groupby(["meaning", "spelling"]).size()
+    ranked = counts.sort_values(ascending=False, kind="stable").index.to_frame()
+    return meanings.map(ranked.drop_duplicates("meaning").set_index("meaning")["spelling"]).astype("str")
+
+
+def ids(table: Table, name: str) -> pd.Series:
+    """Ids in one spelling; missing where the cell says that there is none."""
+    column = table[name]
+    rounded = column.str.fullmatch(r"\d[.,]\d+[eE]\+?\d\d")
+    table.refuse(column, rounded, "is an id that has lost its last digits. Export the column again, as text")
+    none = blank(column) | column.str.fullmatch(UNKNOWN_CODE) | (column.str.casefold() == "none")
+    if column[~none].str.fullmatch(r"[A-Za-z]{2,3}").mean() > 0.5:  # Among initials, NA is someone's.
+        none &= column.str.casefold() != "na"
+    known = whole_numbers(column).mask(none)
+    return one_spelling(known, folded(known))
+
+
+def _words(column: pd.Series) -> pd.Series:
+    """Missing where blank, or where a code such as -1 stands for unknown. In -1 against 1, it is a class."""
+    words = whole_numbers(column).mask(blank(column)).replace({"−": "-", "–": "-"})
+    signs = set(words.dropna().str.removeprefix("+")) == {"-1", "1"}
+    return words if signs else words.mask(words.str.fullmatch(UNKNOWN_CODE))
+
+
+def categories(table: Table, name: str) -> pd.Series:
+    """Lower-case words in one spelling; missing where blank."""
+    words = folded(_words(table[name])).replace(YES_NO)
+    return one_spelling(words, plain(words))
+
+
+def labels(table: Table, name: str) -> pd.Series:
+    """Class names in one spelling; missing where blank."""
+    words = _words(table[name].str.replace(r"""^\[\s*(?:['"]([^'"]*)['"]|(\d*))\s*\]$""", r"\1\2", regex=True))
+    return one_spelling(words, plain(words))
+
+
+def refuse_lists(table: Table, name: str, names: pd.Series) -> None:
+    """A label is a list if it is written as one, or if each of the names that it joins stands in another label too."""
+    distinct = pd.Series(names.dropna().unique(), dtype="str")
+    parts = distinct.str.split(r"\s*[|;,/&+]\s*", regex=True).explode().astype("str")
+    parts = plain(parts[parts != ""].reset_index(drop=True)).set_axis(parts.index[parts != ""])
+    by_label = parts.duplicated(keep=False).groupby(level=0)
+    joined = (by_label.all() & (by_label.size() > 1)).reindex(distinct.index, fill_value=False)
+    # A comma or a slash also occurs within one name, as in "Melanoma, NOS". There each name must stand alone somewhere.
+    alone = parts.isin(parts[~parts.index.duplicated(keep=False)]).groupby(level=0).all()
+    joined &= alone.reindex(distinct.index, fill_value=False) | distinct.str.contains("[|;]")
+    listed = distinct[joined | distinct.str.fullmatch(r"[\[{].*[\]}]|\(.*,.*\)")]
+    complaint = "holds several labels, and a lesion has one class. Keep one in each cell, or choose with --classes"
+    table.refuse(table[name], names.isin(listed), complaint)
 
 
 def _parsed(column: pd.Series) -> pd.Series:
@@ -28,13 +123,14 @@ def _no_number(column: pd.Series) -> pd.Series:
     return blank(column) | (column.str.casefold() == "none")
 
 
-def numbers(table: Table, name: str) -> pd.Series:
-    """Floats, with decimal points or decimal commas; NaN where blank."""
+def numbers(table: Table, name: str, digits: pd.Series | None = None) -> pd.Series:
+    """Floats, with decimal points or decimal commas; NaN where blank. `digits` are the cells without their units."""
     column = table[name]
-    values = _parsed(column)
+    digits = column if digits is None else digits
+    values = _parsed(digits)
     table.refuse(column, values.isna() & ~_no_number(column), "is not a number. Correct it, or leave it empty")
-    commas = column.str.contains(",", regex=False)
-    thousands = column.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}")
+    commas = digits.str.contains(",", regex=False)
+    thousands = digits.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}")
     if thousands[commas].all():
         table.refuse(column, commas, "could hold a decimal comma or a thousands separator. Write it without the comma")
     return values
@@ -46,42 +142,66 @@ def unit_scores(table: Table, name: str) -> pd.Series:
     return scores.clip(0, 1)
 
 
-def categories(table: Table, name: str) -> pd.Series:
-    """Lower-case words; missing where blank."""
-    column = table[name]
-    return folded(column).replace(YES_NO).mask(blank(column))
+def _measured(column: pd.Series) -> pd.DataFrame:
+    """Each cell's `number`, and its unit's `kind` and `size`. A word that is no known unit, and is not the one word
+    that most of the column ends in, leaves no number: `5o` is a typo, and `2b` a stage."""
+    text = column.str.normalize("NFKC").str.casefold().str.replace("−", "-").str.rstrip(".")
+    parts = text.str.extract(MEASUREMENT).replace("", None).assign(kind=None, size=1.0)
+    for pattern, (kind, size) in UNITS.items():
+        parts.loc[parts["unit"].str.fullmatch(pattern), ["kind", "size"]] = kind, size
+    other = parts["unit"].notna() & parts["kind"].isna()
+    if parts["unit"].nunique() > 1 or other.sum() <= parts["number"].count() / 2:
+        parts.loc[other, "number"] = None
+    return parts
+
+
+def measurements(table: Table, name: str) -> pd.Series:
+    """Numbers in the column's commonest unit, which also holds for cells with none. Codes for unknown are NaN."""
+    column, parts = table[name], _measured(table[name])
+    values = numbers(table, name, parts["number"].fillna(""))
+    known = parts[parts["kind"].notna()]
+    if len(known):
+        kind, size = known.groupby(["kind", "size"]).size().idxmax()
+        table.refuse(column, parts["kind"].notna() & (parts["kind"] != kind), f"is not a {kind}, as the others are")
+        bare = values.notna() & parts["kind"].isna()
+        if bare.sum() > len(known):  # Only the odd ones out were given a unit, so the usual one is not written down.
+            odd = parts["kind"].notna() & (parts["size"] != 1)
+            table.refuse(column, odd, "has a unit, but most cells have none. Use one unit for the whole column")
+        values = values.where(bare, values * parts["size"] / size)
+    return values.mask(unknown_codes(column, values))
+
+
+def unknown_codes(column: pd.Series, values: pd.Series) -> pd.Series:
+    """-1 or -99 where nothing else is negative, and 999 where nothing else comes near it."""
+    coded = column.str.fullmatch(UNKNOWN_CODE)
+    others = values[~coded].dropna()
+    if (others < 0).any() or set(others) == {1}:
+        coded[:] = False
+    nines = values.isin(UNKNOWN_NINES)
+    return coded | (nines & (values[~nines].max() < min(UNKNOWN_NINES) / 5))
 
 
 def numbers_or_categories(table: Table, name: str) -> pd.Series:
-    """Numbers if most filled cells are, so that one typo is an error and does not turn ages into categories."""
+    """Numbers if most filled cells are, so that one typo is an error and does not turn ages into categories.
+    A column that is mostly bounds, such as `<40` and `>=40`, holds bands."""
     column = table[name]
-    filled = column[~_no_number(column)]
-    return numbers(table, name) if _parsed(filled).notna().mean() > 0.5 else categories(table, name)
+    parts = _measured(column[~_no_number(column)])
+    exact = _parsed(parts["number"].fillna("")).notna() & parts["bound"].isna() & parts["plus"].isna()
+    return measurements(table, name) if exact.mean() > 0.5 else categories(table, name)
 
 
-def one_spelling(column: pd.Series) -> pd.Series:
-    """Values that differ only in case become the commonest spelling among them."""
-    counts = column.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    spelling: dict[str, str] = {}
-    for value, plain in zip(counts.index, folded(counts.index.to_series()), strict=True):
-        spelling.setdefault(plain, value)
-    return folded(column).map(spelling).astype("str")
-
-
-def whole_numbers(column: pd.Series) -> pd.Series:
-    """`1.0` as `1`: programs write whole numbers so when their column has a gap."""
-    return column.str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
-
-
-def labels(table: Table, name: str) -> pd.Series:
-    """Class names in one spelling; missing where blank."""
-    column = table[name]
-    return one_spelling(whole_numbers(column).mask(blank(column)))
+def marks(column: pd.Series) -> pd.Series:
+    """1 for a tick, 0 for none, and NaN for anything else."""
+    words = column.str.casefold()
+    ticked = words.isin(["true", "yes", "x", "checked"]) | (_parsed(column) == 1)
+    empty = words.isin(["", "false", "no", "unchecked"]) | (_parsed(column) == 0)
+    return ticked.astype(float).where(ticked | empty)
 
 
 def one_hot(table: Table, classes: list[str]) -> pd.Series:
-    """The class whose column holds the 1 in each row."""
-    marks = pd.DataFrame({name: numbers(table, name) for name in classes})
-    wrong = ~marks.isin([0, 1]).all(axis=1) | (marks.sum(axis=1) != 1)
+    """The class whose column holds the 1 in each row; missing where all are empty."""
+    ticks = pd.DataFrame({name: marks(table[name]) for name in classes})
+    unlabelled = pd.concat([table[name] == "" for name in classes], axis=1).all(axis=1)
+    wrong = ~unlabelled & (ticks.sum(axis=1, skipna=False) != 1)
     table.refuse(table.frame.iloc[:, 0], wrong, "needs a 1 in exactly one class column and 0 in the others")
-    return marks.idxmax(axis=1).astype("str")
+    return ticks.idxmax(axis=1).astype("str").mask(unlabelled)

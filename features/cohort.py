@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from features.cells import folded
 from features.errors import InputError, few
 
 UNNAMED_VIEW = "image"
@@ -29,11 +28,21 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
+class Source:
+    """Where something was read from, and the flag that says otherwise."""
+
+    what: str
+    where: str
+    flag: str = ""
+
+
+@dataclass(frozen=True)
 class Cohort:
     """Lesions and images, each sorted by id so that nothing downstream depends on a file's row order.
 
-    lesions: indexed by `lesion_id`, with `group`, `diagnosis`, its class as `label` (missing if unknown), `test`, and
-        `fold` (the user's own).
+    lesions: indexed by `lesion_id`, with the `group` that folds keep whole, `patient` (missing if unknown),
+        `diagnosis`, its class as `label` (missing if unknown), `test`, `fold` (the user's own), and `has_id`, which
+        is false where a lesion is only named after its picture.
     images: `image`, `lesion_id`, `view`, `path` (missing if not found), then any shipped concept scores, and
         other models' predictions as `score:<column>`.
     metadata: the allow-listed facts, per lesion; each column holds floats or text.
@@ -41,6 +50,10 @@ class Cohort:
     impressions: clinicians' ranked guesses per lesion, as classes. A comparator, never a feature.
     classes: with two, the second is the positive one.
     covered: the diagnoses, in lower case, that each of the data set's tasks covers.
+    group_column: the column that `--group` names, if it holds something wider than patients.
+    cautions: what reading showed that may make the results wrong, by the name of the check that it fails.
+    copies: the pairs of pictures that joined two groups: each one's `lesion_id`, `image` and `path`, the same with
+        `_other`, and their `likeness`. Edited copies are among them only if `searched_for_copies`.
     """
 
     name: str
@@ -54,13 +67,25 @@ class Cohort:
     concepts: tuple[str, ...] = ()
     covered: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     exclusions: tuple[Exclusion, ...] = ()
-    grouped_by: str = "lesion"
+    sources: tuple[Source, ...] = ()
+    cautions: Mapping[str, str] = field(default_factory=dict)
+    group_column: str = ""
+    copies: pd.DataFrame = field(default_factory=pd.DataFrame)
+    searched_for_copies: bool = False
     credit: str = ""
     synthetic: bool = False
 
     @property
     def views(self) -> list[str]:
         return sorted(self.images["view"].unique())
+
+    @property
+    def grouped_by(self) -> str:
+        """What folds are known to keep whole."""
+        known = self.lesions["patient"][~self.lesions["test"]].notna()
+        if self.group_column or (known.any() and not known.all()):
+            return "group"
+        return "patient" if known.any() else "lesion"
 
     @property
     def images_were_read(self) -> bool:
@@ -94,41 +119,3 @@ class Cohort:
             )
         noted = self.noting("images", "a view that training did not have", self.images["image"][~known])
         return replace(noted, images=self.images[known].reset_index(drop=True))
-
-    def with_test(self, other: "Cohort") -> "Cohort":
-        """This cohort, with every lesion of `other` as a test lesion."""
-        other = other.seen_as(self.views)
-        shared = self.lesions.index.intersection(other.lesions.index)
-        if len(shared):
-            raise InputError(
-                f"The training and test data both have the lesions {few(shared)}. "
-                "Remove them from one, or give different lesions different ids."
-            )
-        spelling = {name.casefold(): name for name in self.classes}
-        labels = other.lesions["label"].str.casefold().map(spelling).astype("str")
-        strange = other.lesions["label"][labels.isna()].dropna().unique()
-        if len(strange):
-            raise InputError(
-                f"The test data has the classes {few(strange)}, which training lacks (it has {few(self.classes, 20)}). "
-                "Rename them, or choose a --task that both share."
-            )
-        for name in self.metadata.columns.intersection(other.metadata.columns):
-            ours, theirs = self.metadata[name], other.metadata[name].dropna()
-            if len(theirs) and (ours.dtype == float) != (theirs.dtype == float):
-                raise InputError(f"Column '{name}' holds numbers in only one of the training and test data.")
-        known = dict(zip(folded(self.lesions["group"]), self.lesions["group"], strict=True))
-        groups = folded(other.lesions["group"]).map(known).fillna(other.lesions["group"]).astype("str")
-        facts = other.metadata.reindex(columns=self.metadata.columns).astype(self.metadata.dtypes)
-        images = pd.concat([self.images, other.images.reindex(columns=self.images.columns)])
-        return replace(
-            self.noting(
-                "columns", "absent from the test data", self.metadata.columns.difference(other.metadata.columns)
-            ),
-            lesions=pd.concat([self.lesions, other.lesions.assign(label=labels, group=groups, test=True)]).sort_index(),
-            images=images.sort_values(["lesion_id", "view", "image"], ignore_index=True),
-            metadata=pd.concat([self.metadata, facts]).sort_index(),
-            subgroups=pd.concat([self.subgroups, other.subgroups.reindex(columns=self.subgroups.columns)]).sort_index(),
-        )._noting_all(other.exclusions)
-
-    def _noting_all(self, exclusions: tuple[Exclusion, ...]) -> "Cohort":
-        return replace(self, exclusions=self.exclusions + exclusions)

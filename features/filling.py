@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
+from features.cells import plain
 from features.cohort import Cohort
 from features.datasets.assemble import as_text
 from features.encoders import POOL_WEIGHTS
@@ -35,12 +36,19 @@ def metadata_values(cohort: Cohort, block: Block) -> np.ndarray:
     """A category that training did not have counts as missing."""
     column = cohort.metadata[block.name] if block.name in cohort.metadata else pd.Series(np.nan, cohort.lesions.index)
     if block.levels:
-        hot = as_text(column).fillna("").to_numpy()[:, None] == np.array(block.levels)
+        hot = _as_levels(as_text(column), block.levels).fillna("").to_numpy()[:, None] == np.array(block.levels)
         return np.where(hot.any(axis=1, keepdims=True), hot, np.nan)
     numbers = pd.to_numeric(column, errors="coerce")
     if len(words := column[numbers.isna()].dropna().unique()):
         raise InputError(f"Column '{block.name}' held numbers in training, but here it has {few(words)}.")
     return numbers.to_numpy(float)[:, None]
+
+
+def _as_levels(column: pd.Series, levels: tuple[str, ...]) -> pd.Series:
+    """In training's spelling."""
+    meanings = plain(pd.concat([pd.Series(levels, dtype="str"), column], ignore_index=True))
+    level_of = dict(zip(meanings, levels, strict=False))
+    return column.where(column.isin(levels), meanings[len(levels) :].map(level_of).to_numpy())
 
 
 def per_lesion(cohort: Cohort, view: str, per_image: np.ndarray) -> np.ndarray:

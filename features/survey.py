@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from features.cohort import Cohort
+from features.copies import known_copies, with_copies_joined
 from features.errors import InputError, few
+from features.images import picture_digest
 from features.store import Store
 
 TOLERATED_LOSS = 0.05
@@ -21,19 +20,23 @@ def survey(cohort: Cohort, store: Store, needs_images: bool) -> Cohort:
     digests, faults = {}, {}
     for path in cohort.images["path"].dropna().unique():
         try:
-            digests[path] = store.digest(path)
+            digests[path] = digest_of_picture(path, store)
         except PermissionError as error:
             if error.filename != path:
                 raise
             faults[path] = "the file may not be read"
     images = cohort.images.assign(digest=cohort.images["path"].map(digests).astype("str"))
-    cohort = replace(cohort, images=images, lesions=cohort.lesions.assign(group=_joined_groups(cohort.lesions, images)))
-    cohort = _without_test_overlap(cohort)
+    cohort = with_copies_joined(replace(cohort, images=images), known_copies(images))
     if not needs_images:
         return cohort
     cohort = _without_absent_test_images(cohort)
     images = cohort.images
     return _lose(cohort, images["path"].map(faults).astype("str").mask(images["path"].isna(), NOT_FOUND))
+
+
+def digest_of_picture(path: str, store: Store) -> str:
+    with open(path, "rb") as file:
+        return picture_digest(store.digest(path), file)
 
 
 def paths_by_digest(cohort: Cohort) -> dict[str, str]:
@@ -63,25 +66,6 @@ def refuse_heavy_loss(cohort: Cohort) -> None:
             f"over the limit of {TOLERATED_LOSS:.0%}: {few((f'{name} ({reasons[name]})' for name in lost), 3)}. "
             "Put whole files under the table's folder, or remove their rows."
         )
-
-
-def _joined_groups(lesions: pd.DataFrame, images: pd.DataFrame) -> pd.Series:
-    """Each chain of groups that identical images link takes the name of its first member."""
-    groups, names = pd.factorize(lesions["group"], sort=True)
-    files, distinct = pd.factorize(images["digest"].fillna(images["image"]))
-    owners = groups[lesions.index.get_indexer(images["lesion_id"])]
-    nodes = len(names) + len(distinct)
-    links = coo_array((np.ones(len(files)), (owners, files + len(names))), shape=(nodes, nodes))
-    chains = connected_components(links, directed=False)[1][groups]
-    return lesions["group"].groupby(chains).transform("min")
-
-
-def _without_test_overlap(cohort: Cohort) -> Cohort:
-    """A labelled test lesion is scored, so it must share no patient and no image with training."""
-    lesions = cohort.lesions
-    seen = lesions["group"].isin(lesions["group"][~lesions["test"]])
-    leaking = lesions.index[lesions["test"] & lesions["label"].notna() & seen]
-    return cohort.without_lesions(leaking, "a test lesion that shares a patient or an image with training")
 
 
 def _without_absent_test_images(cohort: Cohort) -> Cohort:

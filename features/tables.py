@@ -1,25 +1,20 @@
-"""The one reader of CSV, TSV, Excel and Parquet tables.
+"""The one reader of tables: it finds the sheet and the header.
 
 Every cell is read as text, so ids such as `007` and `NA` survive. `features.cells` gives cells their meaning.
 """
 
-import csv
-import io
 import re
 import unicodedata
-import zipfile
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from features.errors import InputError, few
+from features.images import has_picture_suffix
+from features.table_files import packed_columns, read_sheets
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
-MAX_BYTES = 2 * 1024**3
 ROWS_SEARCHED_FOR_HEADER = 50
 INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
@@ -40,10 +35,21 @@ def _squeezed(name: str) -> str:
 
 @dataclass(frozen=True)
 class Table:
-    """Text cells, indexed by their row number in the file. An empty cell is `""`."""
+    """Text cells, indexed by their row number in the file. An empty cell is `""`.
+
+    origins: the sheets or files that it was made of, for people to read.
+    places: where each row stands, if the table was made of several.
+    part: `training` or `test` for each row, where a file's or a sheet's name says so.
+    packed: the columns that stand for pictures inside the file.
+    """
 
     path: Path
     frame: pd.DataFrame
+    origins: tuple[str, ...] = ()
+    places: pd.Series | None = None
+    part: pd.Series | None = None
+    packed: tuple[str, ...] = ()
+    has_header: bool = True
 
     @property
     def headers(self) -> list[str]:
@@ -79,24 +85,89 @@ class Table:
         if wrong.any():
             row = wrong.idxmax()
             value = f"'{column[row]}'" if column[row] else "the cell"
-            raise InputError(f"{self.path}, row {row}, column '{column.name}': {value} {complaint}.")
+            raise InputError(f"{self.place(row)}, column '{column.name}': {value} {complaint}.")
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, row {row}" if self.places is None else self.places[row]
+
+    def row_places(self) -> pd.Series:
+        rows = self.frame.index
+        return f"{self.path}, row " + rows.to_series().astype("str") if self.places is None else self.places[rows]
+
+    def with_frame(self, frame: pd.DataFrame) -> "Table":
+        return replace(self, frame=frame)
 
     def where(self, keep: pd.Series) -> "Table":
-        return Table(self.path, self.frame[keep])
+        return replace(self, frame=self.frame[keep])
 
     def with_column(self, name: str, values: pd.Series) -> "Table":
         """A copy with this column added, or put in place of the one of that name."""
-        return Table(self.path, self.frame.assign(**{self.find(name) or name: values.fillna("")}))
+        return replace(self, frame=self.frame.assign(**{self.find(name) or name: values.fillna("")}))
 
 
 def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
-    """Read a table as people save it. `expected` column names help to tell the header from a title."""
-    rows = read_rows(path)
-    start = _header_position(rows, {key(name) for name in expected})
-    header = rows[start][1]
-    body = [(number, cells) for number, cells in rows[start + 1 :] if cells != header]
-    if not body:
+    names = list(expected)
+    return best_sheet(read_tables(path, names), names)
+
+
+def best_sheet(sheets: dict[str, Table], expected: Iterable[str]) -> Table:
+    """The one that has the most `expected` columns, and then the most rows."""
+    names = _keys(expected)
+    return max(sheets.values(), key=lambda table: (len(names & _keys(table.headers)), len(table.frame)))
+
+
+def read_tables(path: Path, expected: Iterable[str] = ()) -> dict[str, Table]:
+    """Each sheet's table, as people save it. `expected` column names help to tell the header from a title."""
+    sheets, names = _filled_sheets(path), _keys(expected)
+    tables = {}
+    for sheet, rows in sheets.items():
+        table = _table_of(path, rows, names)
+        where = f", sheet '{sheet}'" if len(sheets) > 1 else ""
+        places = f"{path}{where}, row " + table.frame.index.to_series().astype("str") if where else None
+        if len(table.frame):
+            tables[sheet] = replace(table, origins=(path.name + where,), places=places, packed=packed_columns(path))
+    if not tables:
         raise InputError(f"{path} has a header and no rows.")
+    return tables
+
+
+def read_rows(path: Path) -> Rows:
+    """The longest sheet's rows, with their numbers."""
+    return max(_filled_sheets(path).values(), key=len)
+
+
+def tidy(cell: str) -> str:
+    if cell.isalnum() and cell.isascii():
+        return cell
+    text = " ".join(INVISIBLE.sub("", unicodedata.normalize("NFC", cell)).split())
+    return text[1:] if text.startswith(GUARDED) else text
+
+
+def _keys(names: Iterable[str]) -> set[str]:
+    """Numbers are left out: rows of data hold them too."""
+    return {_squeezed(name) for name in names if re.search(r"[^\W\d_]", name)}
+
+
+def _filled_sheets(path: Path) -> dict[str, Rows]:
+    """The rows that hold anything, without stray spaces."""
+    sheets = {}
+    for name, rows in read_sheets(path).items():
+        tidied = (list(map(tidy, cells)) for cells in rows)
+        if filled := [(number, cells) for number, cells in enumerate(tidied, start=1) if any(cells)]:
+            sheets[name] = filled
+    if not sheets:
+        raise InputError(f"{path} is empty.")
+    return sheets
+
+
+def _table_of(path: Path, rows: Rows, expected: set[str]) -> Table:
+    top = [cells for _, cells in rows[:ROWS_SEARCHED_FOR_HEADER]]
+    start = _header_position(top, expected)
+    header = top[start]
+    has_header = not _is_data(header, top[start + 1 :])
+    if not has_header:
+        header = [f"column {number}" for number in range(1, max(map(len, top[start:])) + 1)]
+    body = [(number, cells) for number, cells in rows[start:] if cells != header]
     width = len(header)
     for number, cells in body:
         if any(cells[width:]):
@@ -110,70 +181,31 @@ def read_table(path: Path, expected: Iterable[str] = ()) -> Table:
         columns=header,
         dtype="str",
     )
-    return Table(path, frame.loc[:, frame.columns != ""])
+    return Table(path, frame.loc[:, frame.columns != ""], has_header=has_header)
 
 
-def read_rows(path: Path) -> Rows:
-    """The rows that hold anything, with their numbers and with stray spaces removed."""
-    if not path.is_file():
-        raise InputError(f"The table {path} does not exist. Check the path.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES // 1024**3} GB, the limit for a table. Remove unused columns.")
-    read = {".xlsx": _excel_rows, ".parquet": _parquet_rows}.get(path.suffix.lower(), _text_rows)
-    try:
-        rows = [(number, [tidy(cell) for cell in cells]) for number, cells in enumerate(read(path), start=1)]
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.") from error
-    except (OSError, ValueError, KeyError, csv.Error, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} cannot be read as a table ({error}). Save it again as CSV or .xlsx.") from error
-    rows = [(number, cells) for number, cells in rows if any(cells)]
-    if not rows:
-        raise InputError(f"{path} is empty.")
-    return rows
-
-
-def tidy(cell: str) -> str:
-    text = " ".join(INVISIBLE.sub("", unicodedata.normalize("NFC", cell)).split())
-    return text[1:] if text.startswith(GUARDED) else text
-
-
-def _text_rows(path: Path) -> Iterable[Sequence[str]]:
-    text = path.read_text(encoding="utf-8-sig")
-
-    def split(separator: str) -> Iterable[list[str]]:
-        return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-
-    def fit(separator: str) -> tuple[int, int]:
-        # The true separator gives the header and the rows one width; decimal commas leave the header out.
-        try:
-            widths = Counter(len(cells) for cells in islice(split(separator), 200) if len(cells) > 1)
-        except csv.Error:
-            return 0, 0
-        return max(((count, width) for width, count in widths.items()), default=(0, 0))
-
-    rows = list(split(max(",;\t|", key=fit)))
-    if text.count('"') % 2 and any("\n" in cell for cells in rows for cell in cells):
-        raise ValueError("a quotation mark is opened and never closed")
-    return rows
-
-
-def _excel_rows(path: Path) -> Iterable[Sequence[str]]:
-    sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="openpyxl")
-    return sheet.to_numpy().tolist()
-
-
-def _parquet_rows(path: Path) -> Iterable[Sequence[str]]:
-    frame = pd.read_parquet(path)
-    frame = frame.reset_index(drop=frame.index.names == [None]).convert_dtypes()
-    return [list(map(str, frame.columns)), *frame.astype("string").fillna("").to_numpy().tolist()]
-
-
-def _header_position(rows: Rows, expected: set[str]) -> int:
-    """The first row that names the most expected columns; failing that, the first that is mostly filled."""
-    top = [cells for _, cells in rows[:ROWS_SEARCHED_FOR_HEADER]]
+def _header_position(top: list[list[str]], expected: set[str]) -> int:
+    """Of the rows that are mostly filled, the first that names the most expected columns. No row past the first that
+    names a picture is a header."""
     filled = [sum(map(bool, cells)) for cells in top]
-    scores = [
-        (count > max(filled) / 2, len(expected & set(map(key, cells))))
-        for cells, count in zip(top, filled, strict=True)
-    ]
+    scores = []
+    for cells, count in zip(top, filled, strict=True):
+        is_full = count > max(filled) / 2
+        names_picture = is_full and any(map(has_picture_suffix, cells))
+        scores.append((is_full, 0 if names_picture else len(expected & _keys(cells))))
+        if names_picture:
+            break
     return scores.index(max(scores))
+
+
+def _is_data(first: Sequence[str], below: list[list[str]]) -> bool:
+    """Whether a first row names a picture, or holds an id such as `ISIC_0000001` that is shaped like all below it."""
+
+    def shape(cell: str) -> str:
+        return re.sub(r"\d+", "0", cell)
+
+    def is_id(place: int, cell: str) -> bool:
+        alike = all(place < len(cells) and shape(cells[place]) == shape(cell) for cells in below)
+        return alike and bool(below and re.search(r"\d", cell) and _keys([cell]))
+
+    return any(has_picture_suffix(cell) or is_id(place, cell) for place, cell in enumerate(first))

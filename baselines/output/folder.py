@@ -7,8 +7,8 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from baselines.output import ledger
 from baselines.output.overwriting import is_among, require_usable, set_aside
+from features import ledger
 from features.checksums import sha256
 from features.errors import InputError
 from features.files import clear_scratch, lock, scratch_folder, write_whole

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from baselines.output import ledger
+from features import ledger
 from features.checksums import file_digest
 from features.errors import InputError
 from features.files import scratch_folder, whole_file

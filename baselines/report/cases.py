@@ -12,6 +12,7 @@ from features import images
 from features.cohort import Cohort
 
 SIDE, NEIGHBOUR_SIDE = 320, 130
+MOST_PAIRS = 40
 FOR, AGAINST = np.array([255, 176, 0]), np.array([0, 90, 255])
 
 
@@ -20,7 +21,20 @@ def cases_page(cohort: Cohort, cases: list[Case]) -> str:
     for case in cases:
         by_class.setdefault(case.label, []).append(case)
     helpers = {"pictures": _with_map, "neighbour": _neighbour, "bars": _bars}
-    return templates().get_template("cases.html").render(cohort=cohort, by_class=by_class, **helpers)
+    page = templates().get_template("cases.html")
+    return page.render(cohort=cohort, by_class=by_class, copies=_copies(cohort), **helpers)
+
+
+def _copies(cohort: Cohort) -> list[dict[str, object]]:
+    """Pairs from across the range of likeness, the least alike first: those are the ones to doubt."""
+    if cohort.copies.empty:
+        return []
+    pairs = cohort.copies.sort_values("likeness", kind="stable")
+    shown = pairs.iloc[np.unique(np.linspace(0, len(pairs) - 1, MOST_PAIRS).round().astype(int))]
+    return [
+        pair | {"jpegs": _neighbour([Picture("", str(pair[side]), "") for side in ("path", "path_other")])}
+        for pair in shown.to_dict("records")
+    ]
 
 
 def _thumbnail(picture: Picture, side: int) -> Image.Image | None:

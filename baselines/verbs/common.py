@@ -1,10 +1,10 @@
 """Steps that several verbs take."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 
 from baselines.config import Settings
-from baselines.output.folder import require_usable
+from baselines.output.overwriting import require_usable
 from baselines.output.result import Result
 from baselines.report.terminal import print_table, say
 from features import concepts, datasets
@@ -16,24 +16,18 @@ from features.jobs import Hardware
 from features.progress import console
 from features.store import Store
 
-Data = str | Path | None
+Data = datasets.Data
 
 
 def request_of(settings: Settings) -> Request:
-    return Request(
-        **{item.name: getattr(settings, item.name) for item in fields(Request) if item.name in Settings.model_fields}
-    )
+    named = {item.name: getattr(settings, item.name) for item in fields(Request) if item.name in Settings.model_fields}
+    files = (*settings.encoder_names, *settings.vocabulary, *(settings.predictions or ()), settings.mapping)
+    return Request(**named, elsewhere=tuple(Path(file) for file in files if file and Path(file).is_file()))
 
 
 def load_cohort(data: Data, settings: Settings) -> Cohort:
     require_usable(settings.cache)
-    request = request_of(settings)
-    cohort = datasets.load(data, request, settings.cache)
-    if settings.test is None:
-        return cohort
-    return cohort.with_test(
-        datasets.load(settings.test, replace(request, split="none", purpose="test"), settings.cache)
-    )
+    return datasets.load(data, request_of(settings), settings.cache, settings.test)
 
 
 def recipe_for(cohort: Cohort, settings: Settings) -> Recipe:
@@ -69,6 +63,9 @@ def announce(cohort: Cohort) -> None:
     lesions = cohort.lesions
     kind = "synthetic training" if cohort.synthetic else "training"
     test = f" and {lesions['test'].sum():,} test lesions" if lesions["test"].any() else ""
+    for source in cohort.sources:
+        if source.flag in ("--label", "--group"):
+            console.print(f"{source.what.capitalize()}: {source.where}.")
     console.print(
         f"{cohort.name}: {(~lesions['test']).sum():,} {kind} lesions{test}; views: {', '.join(cohort.views)}."
     )

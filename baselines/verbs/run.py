@@ -12,7 +12,7 @@ from baselines.output.files import manifest, result_files
 from baselines.output.final import deliver_final
 from baselines.output.folder import MANIFEST, is_current, publish, require_replaceable
 from baselines.output.result import Result
-from baselines.output.sheets import file_names
+from baselines.output.sheets import file_names, spreadsheet_csv
 from baselines.report.terminal import say
 from baselines.results.methods import sweep_methods
 from baselines.results.sweep_findings import judge_sweep
@@ -108,6 +108,8 @@ def _compute(
     files = deliver_final(findings, sweep, features, embedded, settings)
     watch.lap("statistics")
     files |= deliver_explanations(findings, sweep, features, embedded.recipe, settings)
+    if len(cohort.copies):
+        files["copies.csv"] = spreadsheet_csv(cohort.copies.drop(columns=["path", "path_other"]))
     watch.lap("explain")
     files |= result_files(findings)
     watch.lap("report")

@@ -1,51 +1,92 @@
-"""One small module per layout. A layout has `tables(folder)`, the files that mark it, and `load`."""
+"""One small module per layout. A layout has `tables(inventory, among)`, the files that mark it, and `load`."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
-from features import images, tables
+from features import table_files
 from features.cohort import Cohort
-from features.datasets import folders, table
+from features.datasets import columns, folders, ham10000, isic_archive, isic_challenge, midas, milk10k, pad_ufes
 from features.datasets.demo import draw_demo
 from features.datasets.download import download_milk10k
-from features.datasets.locate import tables_in
+from features.datasets.finder import Finder
+from features.datasets.gather import gather
+from features.datasets.inventory import Inventory
 from features.datasets.request import Request
+from features.datasets.study import study
+from features.datasets.table import Part, from_table
 from features.errors import InputError, few
+from features.images import has_picture_suffix
+from features.store import Store
+from features.tables import Table
 
 # The first that recognises a folder reads it.
-NAMES = ("milk10k", "midas", "isic_archive", "ham10000", "isic_challenge", "pad_ufes")
-LAYOUTS = [import_module(f"{__name__}.{name}") for name in NAMES]
+LAYOUTS = (milk10k, midas, isic_challenge, isic_archive, ham10000, pad_ufes)
 DEMO = "demo"
 
+Data = str | Path | Sequence[str | Path] | None
 
-def load(data: str | Path | None, request: Request, cache: Path) -> Cohort:
-    """`data` is a folder, a table, one image, the word `milk10k`, or None for the demo."""
-    if data is None:
-        return replace(_load_folder(draw_demo(cache / "data" / DEMO), request), name="synthetic-demo")
+
+def load(data: Data, request: Request, cache: Path, test: Path | None = None) -> Cohort:
+    """Each of `data` is a folder, a table, one image or the word `milk10k`. None is the demo."""
+    given = [data] if isinstance(data, str | Path) else list(data or ())
+    paths = sorted({_located(one, cache) for one in given}) or [draw_demo(cache / "data" / DEMO)]
+    request = replace(request, elsewhere=(*request.elsewhere, *paths, *filter(None, [test])))
+    parts = [_read(path, request, Store(cache)) for path in paths]
+    if not given:
+        parts = [replace(parts[0], cohort=replace(parts[0].cohort, name="synthetic-demo"))]
+    for_test = replace(request, split=columns.NONE, purpose="test")
+    testing = _read(_located(test, cache), for_test, Store(cache)) if test else None
+    return study(_named_apart(parts, paths), testing, request)
+
+
+def _located(data: str | Path, cache: Path) -> Path:
     path = Path(data).expanduser()
     if str(data).casefold() == "milk10k" and not path.exists():
         path = download_milk10k(cache / "data" / "milk10k")
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a data folder, a table, or the word milk10k.")
-    if path.is_dir():
-        return _load_folder(path, request)
-    if path.suffix.lower() in images.SUFFIXES:
-        return folders.load_images([path.absolute()], path.absolute().parent, request)
-    if path.suffix.lower() not in tables.SUFFIXES:
-        raise InputError(f"{path} is neither an image nor a table ({', '.join(tables.SUFFIXES)}). Save it as one.")
-    for layout in LAYOUTS:
-        if not (request.image or request.label) and path in layout.tables(path.parent):
-            return layout.load(path.parent, [path], request)
-    return table.load(path, request)
+    return Path(os.path.abspath(path))
 
 
-def _load_folder(folder: Path, request: Request) -> Cohort:
-    for layout in LAYOUTS:
-        if found := layout.tables(folder):
-            return layout.load(folder, found, request)
-    # A table beside the images may hold the patient ids, so it is never passed over for the folder names.
-    found = [path for path in tables_in(folder, depth=1) if path.suffix.lower() != ".txt"]
-    if len(found) > 1:
-        raise InputError(f"{folder} holds several tables: {few(path.name for path in found)}. Pass the one to use.")
-    return table.load(found[0], request) if found else folders.load(folder, request)
+def _named_apart(parts: list[Part], paths: list[Path]) -> list[Part]:
+    """Several DATA called `table.csv` are told apart by the folders in which they differ."""
+    if len({part.cohort.name for part in parts}) == len(parts):
+        return parts
+    common = os.path.commonpath(paths)
+    places = [path.relative_to(common) for path in paths]
+    for names in ([place.parent for place in places], places):
+        if len(set(names)) == len(parts):
+            break
+    return [
+        replace(part, cohort=replace(part.cohort, name="-".join(name.parts) or part.cohort.name))
+        for part, name in zip(parts, names, strict=True)
+    ]
+
+
+def _read(path: Path, request: Request, store: Store) -> Part:
+    given = None if path.is_dir() else path
+    others = [other for other in request.elsewhere if other != path]
+    inventory = Inventory(path.parent if given else path, store, columns.expected(request), others)
+    if given and has_picture_suffix(path.name):
+        return folders.load(inventory.listed([path]), request)
+    if given and path.suffix.lower() not in (*table_files.SUFFIXES, ""):
+        raise InputError(f"{path} is neither an image nor a table ({few(table_files.SUFFIXES, 20)}). Save it as one.")
+    inventory.listed()
+    for layout in () if given and (request.image or request.label) else LAYOUTS:
+        if found := layout.tables(inventory, [path] if given else inventory.tables):
+            return layout.load(inventory, found, request)
+    find = Finder(inventory)
+    table = gather(inventory, given, request, find)
+    if table is None:
+        return folders.load(inventory, request)
+    if request.label == columns.FOLDER and not table.find(columns.FOLDER):
+        table = _with_folder_labels(table, columns.complete(table, request, find), find)
+    name = table.path.stem if given or len(table.origins) == 1 else inventory.name
+    return from_table(name, table, columns.complete(table, request, find), find)
+
+
+def _with_folder_labels(table: Table, request: Request, find: Finder) -> Table:
+    paths = find(table[(request.image or ())[0]]).dropna().map(find.inventory.relative)
+    return table.with_column(columns.FOLDER, folders.read_paths(paths)["label"].reindex(table.frame.index))

@@ -1,15 +1,13 @@
 """From one row per image to a Cohort: the rules that every layout shares."""
 
 import re
-from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from features.cohort import SCORE, Cohort
-from features.datasets import tasks as task_rules
-from features.datasets.tasks import Task
 from features.errors import InputError, few
+from features.groups import joined_groups
 
 PER_PATIENT = re.compile(r"(^|_)(sex|gender|race|ethnicity|fitzpatrick|fitspatrick|skin_tone|skin_type)($|_)")
 TOLERATED_CONTRADICTIONS = 0.05
@@ -17,35 +15,26 @@ MAX_SUBGROUP_LEVELS = 12
 AGE_BANDS = {"under 40": 40, "40 to 59": 60, "60 to 74": 75, "75 and over": np.inf}
 
 
-def assemble(
-    name: str,
-    rows: pd.DataFrame,
-    facts: pd.DataFrame,
-    task: str | None,
-    tasks: Mapping[str, Task] | None = None,
-    concepts: tuple[str, ...] = (),
-) -> Cohort:
-    """`rows` has `image`, `path`, `view`, `lesion_id`, `diagnosis` and the `concepts`, and may have `group`,
-    `test` and `fold`. `facts` is the metadata of the same rows."""
-    rows = rows.reindex(columns=rows.columns.union(["group", "test", "fold"], sort=False))
-    rows = rows.astype(dict.fromkeys(("image", "path", "view", "lesion_id", "diagnosis", "group", "fold"), "str"))
-    rows["test"] = rows["test"].eq(True)
+def assemble(name: str, rows: pd.DataFrame, facts: pd.DataFrame, concepts: tuple[str, ...]) -> Cohort:
+    """`rows` has `image`, `path`, `view`, `lesion_id`, the columns of `Cohort.lesions` but for `label`, the `concepts`,
+    and `carried`, a group that a row may belong to. `facts` is the metadata of the same rows."""
+    texts = ("image", "path", "view", "lesion_id", "diagnosis", "patient", "group", "carried", "fold")
+    rows = rows.astype(dict.fromkeys(texts, "str"))
     by_lesion = rows.groupby("lesion_id")
-    _refuse_divided_lesions(name, by_lesion[["group", "test", "fold"]].nunique())
-    lesions = by_lesion[["group", "diagnosis", "test", "fold"]].first()
-    patients = rows["lesion_id"].map(lesions["group"])
-    unknown_patient = lesions["group"].isna()
-    lesions["group"] = lesions["group"].fillna(lesions.index.to_series())
+    _refuse_divided_lesions(name, by_lesion[["patient", "test", "fold"]].nunique())
+    lesions = by_lesion[["group", "patient", "diagnosis", "test", "fold", "has_id"]].first()
+    known = lesions["group"].notna() | lesions["patient"].notna()
+    carried = ~known & by_lesion["carried"].first().notna()
+    own = lesions.index.to_series()
+    lesions["group"] = lesions["group"].fillna(lesions["patient"]).fillna("lesion " + own if known.any() else own)
+    links = [rows.set_index("lesion_id")[column] for column in ("patient", "carried")]
+    lesions["group"] = joined_groups(lesions["group"], links)
 
     disputed = by_lesion["diagnosis"].nunique() > 1
-    diagnoses = lesions["diagnosis"] = lesions["diagnosis"].mask(disputed)
-    if tasks is None and diagnoses.isna().all():
-        task = None
-    tasks = tasks or task_rules.found_in(diagnoses)
-    task_name, chosen = task_rules.choose(tasks, task)
-    lesions["label"] = chosen.labels(diagnoses)
-    lesions["test"] |= diagnoses.isna()
+    lesions["diagnosis"] = lesions["diagnosis"].mask(disputed)
+    lesions["test"] |= lesions["diagnosis"].isna()
 
+    patients = rows["lesion_id"].map(lesions["patient"])
     unreliable = [column for column in facts if _contradicts_itself(facts[column], patients)]
     facts_by_lesion = facts.drop(columns=unreliable).groupby(rows["lesion_id"])
     conflicts = facts_by_lesion.nunique() > 1
@@ -57,34 +46,29 @@ def assemble(
     repeated = listed.duplicated(["lesion_id", "view", "image"])
     cohort = Cohort(
         name=name,
-        task=task_name,
-        classes=chosen.classes,
+        task="",
+        classes=(),
         lesions=lesions,
         images=listed[~repeated].reset_index(drop=True),
         metadata=metadata,
         subgroups=subgroups_of(metadata),
         concepts=concepts,
-        covered={name: tuple(map(str.casefold, task.of)) for name, task in tasks.items()},
-        grouped_by="lesion" if unknown_patient.all() else "patient",
     )
     cohort = cohort.noting("rows", "the image is listed twice", listed["image"][repeated])
     cohort = cohort.noting("columns", "it differs between the rows of one patient, in many patients", unreliable)
     for column in conflicts:
         cohort = cohort.noting("values", f"a lesion's rows disagree on {column}", conflicts.index[conflicts[column]])
-    if not unknown_patient.all():
-        cohort = cohort.noting(
-            "values", "no patient id, so the lesion is its own group", lesions.index[unknown_patient]
-        )
-    cohort = cohort.without_lesions(lesions.index[disputed], "its rows disagree on the label")
-    outside = lesions.index[diagnoses.notna() & lesions["label"].isna()]
-    return cohort.without_lesions(outside, f"its diagnosis is outside the task '{task_name}'")
+    if known.any():
+        cohort = cohort.noting("values", "no patient id, so the lesion is its own group", own[~known & ~carried])
+        cohort = cohort.noting("values", "no patient id, as under a merged cell: kept with the row above", own[carried])
+    return cohort.without_lesions(lesions.index[disputed], "its rows disagree on the label")
 
 
 def _refuse_divided_lesions(name: str, counts: pd.DataFrame) -> None:
     divided = counts > 1
-    if divided["group"].any():
+    if divided["patient"].any():
         raise InputError(
-            f"In {name}, the lesions {few(counts.index[divided['group']])} each belong to several patients. Correct "
+            f"In {name}, the lesions {few(counts.index[divided['patient']])} each belong to several patients. Correct "
             "the ids or, if lesions are numbered within each patient, name both columns: --lesion PATIENT,LESION."
         )
     if divided.any(axis=None):

@@ -1,27 +1,25 @@
 """A download from the ISIC Archive. Its columns vary from export to export."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from features.cells import labels
-from features.cohort import Cohort
+from features.cells import blank, labels
 from features.datasets.finder import Finder
-from features.datasets.locate import only, tables_with
+from features.datasets.inventory import Inventory, only
 from features.datasets.request import Request
-from features.datasets.table import from_table
-from features.datasets.tasks import found_in, yes_no
-from features.tables import Table, read_table
+from features.datasets.table import Part, from_table
+from features.tables import Table
+from features.tasks import found_in, yes_no
 
 CREDIT = "Images from the ISIC Archive. The metadata table gives each one's licence and attribution."
 MARKS = ("isic_id", "attribution")
 
 
-def tables(folder: Path) -> list[Path]:
-    return tables_with(folder, r"(.*_)?metadata(_.*)?", MARKS)
+def tables(inventory: Inventory, among: list[Path]) -> list[Path]:
+    return inventory.named(r"(.*_)?metadata(_.*)?", MARKS, among)
 
 
-def load(folder: Path, found: list[Path], request: Request) -> Cohort:
-    table = read_table(only(found), MARKS)
+def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
+    table = inventory.read(only(found))
     site, lesion = table.find("anatom_site_general", "anatom_site_1"), table.find("lesion_id")
     # Every `diagnosis_*` and `mel_*` column, `melanocytic` and `concomitant_biopsy` follow from the label.
     defaults = Request(
@@ -35,18 +33,35 @@ def load(folder: Path, found: list[Path], request: Request) -> Cohort:
     columns = request.over(defaults)
     if columns.view and table.find(columns.view):
         table = table.with_column(columns.view, table[columns.view].replace("", "unstated"))
-    tasks = found_in(labels(table, columns.label)) if columns.label else None
-    if tasks and not request.label:
+    tasks = None
+    if columns.label and not request.label:
+        table = _with_coarser_diagnoses(table, columns.label, request.task)
+        tasks = found_in(labels(table, columns.label))
         names = tasks["diagnosis"].classes
         melanomas = [name for name in names if "melanoma" in name.casefold()]
         tasks["melanoma"] = yes_no(names, melanomas, "other", "melanoma")
         sure = [name for name in names if name.casefold() == "benign"]
         tasks["malignant"] = yes_no(sure, ["malignant"], "benign", "malignant")
-    cohort = from_table(folder.resolve().name, table, columns, Finder(folder), tasks)
-    return replace(cohort, credit=CREDIT)
+    part = from_table(inventory.name, table, columns, Finder(inventory), tasks)
+    return part.described("an ISIC Archive download", CREDIT)
+
+
+def _with_coarser_diagnoses(table: Table, label: str, task: str | None) -> Table:
+    """Many rows have no fine diagnosis. Benign, or of another kind of cell, is still known not to be melanoma."""
+    if (task or "").casefold() != "melanoma":
+        return table
+    diagnoses = table[label]
+    for coarser in filter(None, map(table.find, ("diagnosis_2", "diagnosis_1", "benign_malignant"))):
+        words = table[coarser].str.casefold()
+        settles = words.str.contains("benign|melanoma|epidermal|epithelial|adnexal")
+        diagnoses = diagnoses.mask(blank(diagnoses) & settles, table[coarser])
+    return table.with_column(label, diagnoses)
 
 
 def _label_column(table: Table, task: str | None) -> str | None:
+    task = (task or "").casefold()
     if task == "malignant":
         return table.find("diagnosis_1", "benign_malignant")
-    return table.find("diagnosis", "diagnosis_3" if task == "melanoma" else "diagnosis_2", "diagnosis_1")
+    return table.find(
+        "diagnosis", "diagnosis_3" if task == "melanoma" else "diagnosis_2", "diagnosis_1", "benign_malignant"
+    )

@@ -1,62 +1,105 @@
-"""The ISIC 2018, 2019 and 2020 challenges."""
+"""The ISIC challenges of 2018, 2019, 2020 and 2024, from the challenge's site or from Kaggle."""
 
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
 import pandas as pd
 
 from features import cells
-from features.cohort import Cohort
 from features.datasets.finder import Finder
-from features.datasets.locate import only, table_in, tables_in
+from features.datasets.gather import joined, marked, renamed, stacked
+from features.datasets.inventory import Inventory, only
 from features.datasets.request import Request
-from features.datasets.table import from_table
-from features.datasets.tasks import Task, usual
-from features.tables import Table, read_table
+from features.datasets.table import Part, from_table
+from features.tables import Table, key
+from features.tasks import Task, usual
 
 CREDIT = "ISIC challenge data, under CC BY-NC 4.0. The challenge's page names the contributors to credit."
-YEAR = r"isic_?20(18|19|20)(_task3)?"
-TRUTH = rf"{YEAR}_training_groundtruth(_v2)?"
-EXTRAS = rf"{YEAR}_training_(metadata|lesiongroupings)"
-IMAGE = ("image", "image_name")
-FACTS = ("age_approx", "sex", "anatom_site_general", "anatom_site_general_challenge")
+YEAR = r"isic_?20(18|19|20|24)(_task3)?"
+TRUTH = r"groundtruth(_v2)?"
+EXTRAS = ("metadata", "lesiongroupings", "supplement")
+# Kaggle's tables have plain names, and are known by their columns.
+KAGGLE = {"train": ("image_name", "benign_malignant", "target"), "train_metadata": ("isic_id", "patient_id", "target")}
+IMAGE = ("image", "image_name", "isic_id")
+# The test tables of 2020 have other headers than the training one.
+SYNONYMS = {"patient": "patient_id", "anatom_site_general": "anatom_site_general_challenge"}
+FACTS = ("age_approx", "sex", "anatom_site_general", "anatom_site_general_challenge", "clin_size_long_diam_mm")
 MALIGNANT = ("MEL", "BCC", "SCC", "AKIEC")
+NOT_CLASSES = ("score_weight", "validation_weight")
+GROUPINGS = "ISIC2018_Task3_Training_LesionGroupings.csv"
 
 
-def tables(folder: Path) -> list[Path]:
-    return tables_in(folder, TRUTH)
+def tables(inventory: Inventory, among: list[Path]) -> list[Path]:
+    kaggle = [path for name, columns in KAGGLE.items() for path in inventory.named(name, columns, among)]
+    return inventory.named(f"{YEAR}_training_{TRUTH}", among=among) or kaggle
 
 
-def load(folder: Path, found: list[Path], request: Request) -> Cohort:
-    table = read_table(only(found), IMAGE)
-    image = table.find(*IMAGE) or IMAGE[0]
-    if table.find("target"):
-        tasks = {"melanoma": Task(("other", "melanoma"), {"0": "other", "1": "melanoma"})}
-        label = "target"
+def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
+    path = only(found)
+    training = inventory.read(path)
+    image, target = str(training.find(*IMAGE)), training.find("target", "malignant")
+    classes = [] if target else [header for header in training.headers if header != image]
+    year = key(path.stem).partition("_training")[0]
+    is_2024 = key(image) == "isic_id"
+    if key(path.stem) in KAGGLE:
+        parts = {"training": training, "test": inventory.optional(key(path.stem).replace("train", "test"))}
     else:
-        classes = [header for header in table.headers if header != image]
-        tasks = usual(tuple(classes), [name for name in classes if name.upper() in MALIGNANT], "MEL")
-        table, label = table.with_column("label", cells.one_hot(table, classes)), "label"
-    if extras := table_in(folder, EXTRAS):
-        table = _joined(table, read_table(extras, IMAGE), image)
+        parts = {"training": _with_extras(inventory, training, f"{year}_training", classes)}
+        for word in ("validation", "test"):
+            parts[word] = _with_extras(
+                inventory, inventory.optional(f"{year}_{word}_{TRUTH}"), f"{year}_{word}", classes
+            )
+    first = parts["training"] or training
+    table = reduce(stacked, (marked(_like(part, first), word) for word, part in parts.items() if part))
+
     lesion = table.find("lesion_id")
     defaults = Request(
         image=(image,),
-        label=label,
+        label=target or "label",
         lesion=(lesion,) if lesion else None,
         group=table.find("patient_id"),
-        metadata=tuple(name for name in FACTS if table.find(name)),
+        metadata=tuple(name for name in FACTS if first.find(name)),
     )
-    cohort = from_table(folder.resolve().name, table, request.over(defaults), Finder(folder), tasks, (), "dermoscopic")
-    return replace(cohort, credit=CREDIT)
+    if target:
+        no, yes = ("benign", "malignant") if is_2024 else ("other", "melanoma")
+        tasks = {yes: Task((no, yes), {"0": no, "1": yes})}
+    else:
+        tasks = usual(tuple(classes), [name for name in classes if name.upper() in MALIGNANT], "MEL")
+    columns, view = request.over(defaults), "clinical" if is_2024 else "dermoscopic"
+    part = from_table(inventory.name, table, columns, Finder(inventory), request.tasks_of(defaults, tasks), (), view)
+    cautions = {}
+    if classes and not columns.lesion:
+        needed = GROUPINGS if "2018" in year else "ISIC_2019_Training_Metadata.csv"
+        cautions["Lesions kept whole"] = (
+            f"This data set shows many lesions several times, and only {needed} says which. Put it in the folder. "
+            "Without it, one lesion's pictures may be in several folds, and the scores too high."
+        )
+    return part.described("an ISIC challenge", CREDIT, cautions=cautions)
 
 
-def _joined(truth: Table, extras: Table, image: str) -> Table:
-    def plain(names: pd.Series) -> pd.Series:
-        return names.str.casefold().str.removesuffix("_downsampled")
+def _with_extras(inventory: Inventory, truth: Table | None, prefix: str, classes: list[str]) -> Table | None:
+    """One part's labels, if it has any, with the other tables about its pictures."""
+    if truth and classes:
+        own = [header for header in truth.headers if header != truth.find(*IMAGE) and key(header) not in NOT_CLASSES]
+        truth = truth.with_column("label", cells.one_hot(truth, own))
+    paths = [only(found) for name in EXTRAS if (found := inventory.named(f"{prefix}_{name}"))]
+    paths += [path for path in inventory.named("metadata") if key(path.parent.name) == f"{prefix}_input"]
+    for extras in map(inventory.read, paths):
+        truth = _joined(truth, extras) if truth else extras
+    return truth
 
-    facts = extras.frame.set_index(plain(extras[image])).drop(columns=extras[image].name)
-    facts = facts[~facts.index.duplicated()]
-    wanted = plain(truth[image])
-    truth.refuse(truth[image], ~wanted.isin(facts.index), f"has no row in {extras.path.name}. Use matching tables")
-    return Table(truth.path, truth.frame.join(facts.loc[wanted].set_axis(truth.frame.index)))
+
+def _like(table: Table, training: Table) -> Table:
+    names = {str(table.find(*IMAGE)): str(training.find(*IMAGE))}
+    names |= {old: new for old, new in SYNONYMS.items() if training.find(new) and not table.find(new)}
+    return renamed(table, names)
+
+
+def _joined(truth: Table, extras: Table) -> Table:
+    def plain(table: Table) -> pd.Series:
+        return table[table.find(*IMAGE) or IMAGE[0]].str.casefold().str.removesuffix("_downsampled")
+
+    image = truth[str(truth.find(*IMAGE))]
+    truth.refuse(image, ~plain(truth).isin(plain(extras)), f"has no row in {extras.path.name}. Use matching tables")
+    return replace(joined(truth, _like(extras, truth), plain(truth), plain(extras)), part=None)

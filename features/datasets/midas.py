@@ -1,19 +1,19 @@
 """Stanford's MRA-MIDAS release (Chiou et al. 2024)."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from features import cells
 from features.cohort import Cohort
-from features.datasets.finder import Finder
-from features.datasets.locate import only, table_in, tables_in
+from features.datasets.finder import Finder, undecorated
+from features.datasets.inventory import Inventory, only
 from features.datasets.request import Request
-from features.datasets.table import from_table
-from features.datasets.tasks import Task, choose, positive_last
+from features.datasets.table import Part, from_table
+from features.positive import positive_last
 from features.tables import Table, key, read_table
+from features.tasks import Task
 
 CREDIT = "MRA-MIDAS, by Chiou et al. 2024 (doi:10.1101/2024.06.27.24309562), under Stanford's research agreement."
 LABELS = Path(__file__).parents[1] / "data" / "midas_labels.csv"
@@ -47,18 +47,13 @@ def plain_name(name: str) -> str:
     return numbered[0] if numbered else name
 
 
-class DigitFinder(Finder):
-    def identity(self, name: str) -> str:
-        return super().identity(plain_name(name))
+def tables(inventory: Inventory, among: list[Path]) -> list[Path]:
+    return inventory.named("release_midas", among=among)
 
 
-def tables(folder: Path) -> list[Path]:
-    return tables_in(folder, "release_midas")
-
-
-def load(folder: Path, found: list[Path], request: Request) -> Cohort:
-    release = read_table(only(found), ["midas_record_id", "midas_path"])
-    mapping = read_table(table_in(folder, "midas_labels") or LABELS, ["pathology"])
+def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
+    release = inventory.read(only(found))
+    mapping = inventory.optional("midas_labels") or read_table(LABELS)
     tasks = _tasks(mapping)
     pathology = _standard(release, "midas_path", mapping["pathology"])
 
@@ -71,12 +66,13 @@ def load(folder: Path, found: list[Path], request: Request) -> Cohort:
         "no pathology": ~control & pathology.isna(),
         "a virtual view, or none stated": ~control & pathology.notna() & virtual,
     }
-    table = _derived(release, pathology, view).where(~control & pathology.notna() & ~virtual)
-    cohort = from_table(folder.resolve().name, table, request.over(COLUMNS), DigitFinder(folder), tasks)
-    for reason, rows in left_out.items():
-        cohort = cohort.noting("images", reason, release["midas_file_name"][rows])
-    impressions = _impressions(table, mapping, choose(tasks, request.task)[1]).reindex(cohort.lesions.index)
-    return replace(cohort, credit=CREDIT, impressions=impressions, subgroups=_subgroups(cohort))
+    table = _derived(release, pathology, view)
+    find = Finder(inventory, lambda name: undecorated(plain_name(name)))
+    columns, own_tasks = request.over(COLUMNS), request.tasks_of(COLUMNS, tasks)
+    part = from_table(inventory.name, table, columns, find, own_tasks, left_out=left_out)
+    guesses = _impressions(table.where(~control & pathology.notna() & ~virtual), mapping)
+    impressions = guesses.reindex(part.cohort.lesions.index) if own_tasks else pd.DataFrame()
+    return part.described("MIDAS", CREDIT, impressions=impressions, subgroups=_subgroups(part.cohort))
 
 
 def _tasks(mapping: Table) -> dict[str, Task]:
@@ -106,7 +102,7 @@ def _derived(release: Table, pathology: pd.Series, view: pd.Series) -> Table:
     patient = cells.whole_numbers(release.filled("midas_record_id"))
     number = (location + "|" + pathology).groupby(patient).rank(method="dense")
     columns = {
-        "lesion": patient + "-" + number.map("{:.0f}".format),
+        "lesion": patient + "-" + number.map("{:.0f}".format, na_action="ignore").astype("str"),
         "diagnosis": pathology,
         "view": view,
         "age": release["midas_age"],
@@ -114,21 +110,19 @@ def _derived(release: Table, pathology: pd.Series, view: pd.Series) -> Table:
         "fitzpatrick": release["midas_fitzpatrick"].str.casefold().str.extract(r"^(\w+)")[0].map(FITZPATRICK),
         "melanoma_history": release["midas_melanoma"],
         "region": region,
-        **{name: release[name].mask(cells.numbers(release, name) == 0) for name in ("length_mm", "width_mm")},
+        **{name: release[name].mask(cells.measurements(release, name) == 0) for name in ("length_mm", "width_mm")},
     }
     for name, values in columns.items():
         release = release.with_column(name, values.astype("str"))
     return release
 
 
-def _impressions(table: Table, mapping: Table, task: Task) -> pd.DataFrame:
+def _impressions(table: Table, mapping: Table) -> pd.DataFrame:
     diagnosis_of = dict(zip(mapping["impression"], mapping["pathology"], strict=True))
     ranked = {}
     for rank in (1, 2, 3):
-        guess = _standard(table, f"clinical_impression_{rank}", mapping["impression"]).map(diagnosis_of).astype("str")
-        # A guess outside the task is still an answer: "no" in a yes/no task, and a wrong one otherwise.
-        outside = task.classes[0] if len(task.classes) == 2 else "outside the task"
-        ranked[rank] = task.labels(guess).fillna(outside).mask(guess.isna())
+        guess = _standard(table, f"clinical_impression_{rank}", mapping["impression"])
+        ranked[rank] = guess.map(diagnosis_of).astype("str")
     commonest_first = pd.DataFrame(ranked).assign(lesion=table["lesion"]).value_counts(dropna=False, sort=False)
     ordered = commonest_first.sort_index().sort_values(ascending=False, kind="stable").index.to_frame(index=False)
     return ordered.groupby("lesion").first().astype("str")

@@ -3,16 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
-from features import cells
-from features.cohort import Cohort
-from features.datasets import tasks
+from features import cells, tasks
 from features.datasets.finder import Finder
-from features.datasets.locate import required_table, table_in, tables_in
+from features.datasets.gather import marked, stacked
+from features.datasets.inventory import Inventory
 from features.datasets.request import Request
-from features.datasets.table import from_table
-from features.tables import Table, read_table
+from features.datasets.table import Part, from_table
+from features.tables import Table
 
 CREDIT = "MILK10k, by the MILK study team (doi:10.34970/648456), under CC BY-NC 4.0."
 CLASSES = ("AKIEC", "BCC", "BEN_OTH", "BKL", "DF", "INF", "MAL_OTH", "MEL", "NV", "SCCKA", "VASC")
@@ -29,6 +26,7 @@ CONCEPTS = (
 # `image_manipulation` is a shortcut to the label, and every Supplement column follows from it.
 COLUMNS = Request(
     image=("isic_id",),
+    label="diagnosis",
     lesion=("lesion_id",),
     view="image_type",
     metadata=("age_approx", "sex", "skin_tone_class", "site"),
@@ -45,44 +43,41 @@ SEVEN = ("akiec", "bcc", "bkl", "df", "mel", "nv", "vasc")
 TASKS["7-class"] = tasks.Task(SEVEN, {name.upper(): name for name in SEVEN} | {"SCCKA": "akiec"})
 
 
-def tables(folder: Path) -> list[Path]:
-    return tables_in(folder, "|".join((METADATA, TRUTH, SUPPLEMENT, TEST)))
+def tables(inventory: Inventory, among: list[Path]) -> list[Path]:
+    return inventory.named("|".join((METADATA, TRUTH, SUPPLEMENT, TEST)), among=among)
 
 
-def load(folder: Path, found: list[Path], request: Request) -> Cohort:
-    columns, find = request.over(COLUMNS), Finder(folder)
-
-    def part(table: Table, label: str | None) -> Cohort:
-        cohort = from_table(folder.resolve().name, table, replace(columns, label=label), find, TASKS, CONCEPTS)
-        if (folder / DRAWN_MARK).exists():
-            return replace(cohort, synthetic=True)
-        return replace(cohort, credit=CREDIT)
-
-    test_path = table_in(folder, TEST)
-    test = part(read_table(test_path, CONCEPTS), None) if test_path else None
-    if test and not request.for_training and (request.hints or not table_in(folder, METADATA)):
-        return test  # A saved run is asked about a challenge's test lesions, not those that it learned from.
-    table = read_table(required_table(folder, METADATA, "MILK10k_Training_Metadata.csv"), CONCEPTS)
-    labelled = table.with_column("diagnosis", _diagnoses(folder, table, columns.task))
-    training = part(labelled, columns.label or "diagnosis")
-    return training.with_test(test) if test else training
+def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
+    columns, test = request.over(COLUMNS), inventory.optional(TEST)
+    if test and not request.for_training and (request.hints or not inventory.named(METADATA)):
+        # A saved run is asked about a challenge's test lesions, not those that it learned from.
+        table, columns = test, replace(columns, label=None)
+    else:
+        table = inventory.required(METADATA, "MILK10k_Training_Metadata.csv")
+        table = _with_diagnoses(inventory, table, columns.task)
+        table = stacked(marked(table, "training"), marked(test, "test")) if test else table
+    part = from_table(inventory.name, table, columns, Finder(inventory), request.tasks_of(COLUMNS, TASKS), CONCEPTS)
+    is_drawn = (inventory.root / DRAWN_MARK).exists()
+    return part.described("MILK10k", "" if is_drawn else CREDIT, synthetic=is_drawn)
 
 
-def _diagnoses(folder: Path, table: Table, task: str | None) -> pd.Series:
-    truth = read_table(required_table(folder, TRUTH, "MILK10k_Training_GroundTruth.csv"), CLASSES)
+def _with_diagnoses(inventory: Inventory, table: Table, task: str | None) -> Table:
+    truth = inventory.required(TRUTH, "MILK10k_Training_GroundTruth.csv")
+    table = replace(table, origins=table.origins + truth.origins)
     ids = truth.filled("lesion_id").str.casefold()
     labels = cells.one_hot(truth, list(CLASSES))
+    truth.refuse(truth["lesion_id"], labels.isna(), "needs a 1 in exactly one class column")
     truth.refuse(truth["lesion_id"], labels.groupby(ids).transform("nunique") > 1, "is listed with two labels")
     lesions = table.filled("lesion_id").str.casefold()
     truth.refuse(truth["lesion_id"], ~ids.isin(lesions), f"has no row in {table.path.name}. Use matching tables")
     table.refuse(table["lesion_id"], ~lesions.isin(ids), f"has no row in {truth.path.name}. Use matching tables")
     diagnoses = lesions.map(labels.groupby(ids).first())
-    if tasks.choose(TASKS, task)[0] != "malignant":
-        return diagnoses
+    if (task or "").casefold() != "malignant":
+        return table.with_column("diagnosis", diagnoses)
     # AKIEC mixes actinic keratosis with carcinoma in situ, and only the second is malignant.
-    supplement = read_table(required_table(folder, SUPPLEMENT, "MILK10k_Training_Supplement.csv"), ["isic_id"])
+    supplement = inventory.required(SUPPLEMENT, "MILK10k_Training_Supplement.csv")
     full = supplement["diagnosis_full"].groupby(supplement["isic_id"].str.casefold()).first()
     detail = table["isic_id"].str.casefold().map(full).astype("str")
     mixed = diagnoses == "AKIEC"
     table.refuse(table["isic_id"], mixed & detail.isna(), f"has no row in {supplement.path.name}")
-    return diagnoses.mask(mixed & detail.str.contains(IN_SITU, case=False), IN_SITU)
+    return table.with_column("diagnosis", diagnoses.mask(mixed & detail.str.contains(IN_SITU, case=False), IN_SITU))

@@ -1,15 +1,12 @@
 """PAD-UFES-20: smartphone close-ups."""
 
-from dataclasses import replace
 from pathlib import Path
 
-from features.cohort import Cohort
 from features.datasets.finder import Finder
-from features.datasets.locate import only, tables_with
+from features.datasets.inventory import Inventory, only
 from features.datasets.request import Request
-from features.datasets.table import from_table
-from features.datasets.tasks import usual
-from features.tables import read_table
+from features.datasets.table import Part, from_table
+from features.tasks import usual
 
 CREDIT = "PAD-UFES-20, by Pacheco et al. 2020 (doi:10.17632/zr7vgbcyr2.1), under CC BY 4.0."
 MARKS = ("img_id", "diagnostic", "patient_id")
@@ -24,11 +21,11 @@ COLUMNS = Request(
 TASKS = usual(("ACK", "BCC", "MEL", "NEV", "SCC", "SEK"), ["BCC", "MEL", "SCC"], "MEL")
 
 
-def tables(folder: Path) -> list[Path]:
-    return tables_with(folder, "metadata", MARKS)
+def tables(inventory: Inventory, among: list[Path]) -> list[Path]:
+    return inventory.named("metadata", MARKS, among)
 
 
-def load(folder: Path, found: list[Path], request: Request) -> Cohort:
-    table = read_table(only(found), MARKS)
-    cohort = from_table(folder.resolve().name, table, request.over(COLUMNS), Finder(folder), TASKS, (), "clinical")
-    return replace(cohort, credit=CREDIT)
+def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
+    table, tasks = inventory.read(only(found)), request.tasks_of(COLUMNS, TASKS)
+    part = from_table(inventory.name, table, request.over(COLUMNS), Finder(inventory), tasks, only_view="clinical")
+    return part.described("PAD-UFES-20", CREDIT)

@@ -1,7 +1,12 @@
 """What the user asks of a data set: the task, and which column is which."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Literal
+
+from features.tables import key
+from features.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -9,6 +14,7 @@ class Request:
     """`None` leaves a choice to the layout.
 
     purpose: data for "training" must have labels; a "test" set's are read if it has them; "prediction" needs none.
+    elsewhere: files and folders that other options name, which are no part of DATA even if they lie in it.
     hints: the columns of a saved run, to be used where a table has them.
     """
 
@@ -21,6 +27,9 @@ class Request:
     metadata: tuple[str, ...] | None = None
     split: str | None = None
     scores: tuple[str, ...] | None = None
+    keep: Mapping[str, tuple[str, ...]] | None = None
+    classes: Mapping[str, tuple[str, ...]] | None = None
+    elsewhere: tuple[Path, ...] = ()
     purpose: Literal["training", "test", "prediction"] = "training"
     hints: "Request | None" = None
 
@@ -33,6 +42,10 @@ class Request:
         """Also where a table has only one of the image columns that a saved run had."""
         ours, trained = self.image or (), (self.hints and self.hints.image) or ()
         return len(ours) > 1 or (len(trained) > 1 and set(ours) <= set(trained))
+
+    def tasks_of(self, defaults: "Request", tasks: Mapping[str, Task]) -> Mapping[str, Task] | None:
+        """A layout's tasks are for its own label. Another column brings its own classes."""
+        return tasks if key(self.label or defaults.label or "") == key(defaults.label or "") else None
 
     def over(self, defaults: "Request") -> "Request":
         """A layout's defaults, overridden by whatever the user named."""

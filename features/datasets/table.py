@@ -1,34 +1,44 @@
 """The general loader: any table with one row per image, or one image column per view."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from pathlib import Path
 
 import pandas as pd
 
 from features import cells
-from features.cohort import SCORE, UNNAMED_VIEW, Cohort
+from features.cohort import SCORE, UNNAMED_VIEW, Cohort, Source
 from features.datasets import columns as column_rules
+from features.datasets import rows as row_rules
 from features.datasets.assemble import assemble
 from features.datasets.columns import NONE
 from features.datasets.finder import Finder, stem
+from features.datasets.inventory import Inventory
 from features.datasets.request import Request
-from features.datasets.tasks import Task
 from features.errors import InputError, few
-from features.tables import Table, key, read_table
+from features.tables import Table, key
+from features.tasks import Task
 
 VIEW_NAMES = {
     **dict.fromkeys(("dermoscopy", "dermatoscopy", "dermatoscopic", "derm", "dscope"), "dermoscopic"),
     **dict.fromkeys(("clinical_close_up", "close_up", "closeup"), "clinical"),
 }
-TRAINING_WORDS = ("train", "training", "val", "valid", "validation", "dev")
-TEST_WORDS = ("test", "testing", "holdout")
 
 
-def load(path: Path, request: Request) -> Cohort:
-    table = read_table(path, column_rules.expected(request))
-    return from_table(path.stem, table, column_rules.complete(table, request), Finder(path.parent))
+@dataclass(frozen=True)
+class Part:
+    """One DATA, read but not yet given a task. Its `impressions` are still diagnoses.
+
+    tasks: a layout's own. choices: the columns and values of `--keep` that some row has."""
+
+    cohort: Cohort
+    inventory: Inventory
+    tasks: Mapping[str, Task] | None
+    choices: frozenset[tuple[str, str]]
+
+    def described(self, layout: str, credit: str = "", **changes: object) -> "Part":
+        sources = (Source("layout", layout), *self.cohort.sources)
+        return replace(self, cohort=replace(self.cohort, sources=sources, credit=credit, **changes))  # type: ignore[arg-type]
 
 
 def view_name(text: str) -> str:
@@ -43,95 +53,160 @@ def from_table(
     tasks: Mapping[str, Task] | None = None,
     concepts: tuple[str, ...] = (),
     only_view: str = UNNAMED_VIEW,
-) -> Cohort:
-    """`columns` is complete: what it leaves as `None` the table does not have."""
-    if columns.purpose == "prediction":
-        columns = replace(columns, label=None, group=None, split=None)
-    elif columns.purpose == "test" and not table.find(columns.label or ""):
-        columns = replace(columns, label=None)
-    wide = columns.has_column_per_view
-    names = pd.DataFrame({column: table[column].mask(table[column] == "") for column in columns.image or ()})
-    if wide:  # With a column for each view, people write "n/a" for a picture never taken.
-        names = names.apply(lambda column: column.mask(cells.blank(column)))
-    lesion_ids = _lesion_ids(table, columns, names)
-    rows = pd.DataFrame({"lesion_id": lesion_ids, "diagnosis": _diagnoses(table, columns.label, tasks)})
-    if columns.group not in (None, NONE):
-        rows["group"] = _patients(table, str(columns.group))
-    if columns.split not in (None, NONE):
-        rows["test"], rows["fold"] = _split(table, str(columns.split))
+    left_out: Mapping[str, pd.Series] | None = None,
+) -> Part:
+    """`columns` is complete: what it leaves as `None` the table does not have. `left_out` has rows by reason."""
+    columns = column_rules.without_absent(table, columns)
+    names = _image_names(table, columns)
+    paths = find(names.stack()).unstack().reindex_like(names)
+    first = reduce(pd.Series.fillna, (column for _, column in names.items()))
+    patient = column_rules.patient_column(table, columns)
+    group = None if columns.group in (None, NONE) else str(columns.group)
+
+    served = pd.Series(False, table.frame.index)
+    for owner in (list(columns.lesion or ()), list(filter(None, [patient or group or table.find("patient_id")]))):
+        table, base_rows = row_rules.with_base_rows(table, owner, first.notna())
+        served |= base_rows
+    keep = {name: values for name, values in (columns.keep or {}).items() if columns.for_training or table.find(name)}
+    met = row_rules.choices_met(table, keep)
+    reasons = dict(left_out or {})
+    for column, values in keep.items():
+        reasons[f"not chosen by --keep {column}"] = ~reduce(pd.Series.__or__, (met[column, value] for value in values))
+    groups = cells.ids(table, group) if group else pd.Series(index=table.frame.index, dtype="str")
+    carried = row_rules.carried_down(groups, table[group]) if group else groups
+
+    dropped, kept = {}, ~served
+    for reason, wrong in reasons.items():
+        dropped[reason], kept = first[wrong & kept].dropna(), kept & ~wrong
+    own_ids = _lesion_ids(table, columns)
+    nameless = kept & first.isna() & own_ids.isna()
+    empty_rows = [f"row {row}" if table.places is None else table.place(row) for row in nameless.index[nameless]]
+    table = table.where(kept & ~nameless)
+
+    rows = pd.DataFrame(index=table.frame.index)
+    rows["lesion_id"] = own_ids.fillna(_named_after(first))
+    rows["has_id"] = own_ids.notna()
+    rows["diagnosis"] = _diagnoses(table, columns, tasks)
+    rows["patient"] = cells.ids(table, patient) if patient else None
+    rows["group"] = groups
+    rows["carried"] = carried
+    rows["test"], rows["fold"] = _split(table, columns)
     for concept in concepts:
         rows[key(concept)] = cells.unit_scores(table, concept)
     for column in columns.scores or ():
         rows[SCORE + column] = cells.unit_scores(table, column)
+    views = {column: view_name(column) if columns.has_column_per_view else None for column in names}
+    rows = pd.concat(
+        rows.assign(image=names[column], path=paths[column], view=view or _views(table, columns, only_view))
+        for column, view in views.items()
+    ).loc[lambda stacked: stacked.index.isin(table.frame.index)]
+    facts = _facts(table, columns)
+    cohort = assemble(
+        name, rows.reset_index(drop=True), facts.loc[rows.index].reset_index(drop=True), tuple(map(key, concepts))
+    )
 
-    if wide:
-        per_view = [rows.assign(image=names[column], view=view_name(column)) for column in names]
-    else:
-        per_view = [rows.assign(image=names.iloc[:, 0], view=_views(table, columns, only_view))]
-    stacked = pd.concat(per_view)
-    nameless = stacked["lesion_id"].isna()
-    stacked = stacked[~nameless]
-    stacked["path"] = stacked["image"].map(find, na_action="ignore")
-    facts = _facts(table, columns).loc[stacked.index].reset_index(drop=True)
-    cohort = assemble(name, stacked.reset_index(drop=True), facts, columns.task, tasks, tuple(map(key, concepts)))
     if columns.for_training and columns.label:
-        in_test_split = rows["lesion_id"][rows["test"]] if "test" in rows else []
-        unlabelled = cohort.lesions.index[cohort.lesions["label"].isna()].difference(in_test_split)
+        unlabelled = cohort.lesions.index[cohort.lesions["diagnosis"].isna()].difference(
+            rows["lesion_id"][rows["test"]]
+        )
         cohort = cohort.noting("labels", "blank or unknown, so the lesion is predicted and not trained on", unlabelled)
-    return cohort.noting("rows", "it names no image", [f"row {row}" for row in lesion_ids.index[lesion_ids.isna()]])
+    for column, values in facts.items():
+        coded = values.isna() & ~cells.blank(table[str(column)]) & table[str(column)].str.contains(r"\d")
+        reason = f"{column} is a code for unknown, such as -1 or 999"
+        cohort = cohort.noting("values", reason, rows["lesion_id"][coded.index[coded]].unique())
+    for reason, images in dropped.items():
+        cohort = cohort.noting("images", reason, images)
+    cohort = replace(
+        cohort.noting("rows", "it names no image", empty_rows),
+        sources=_sources(table, columns, patient),
+        group_column=group if group and (not patient or table[group].name != patient) else "",
+    )
+    return Part(cohort, find.inventory, tasks, frozenset(choice for choice, found in met.items() if found.any()))
 
 
-def _lesion_ids(table: Table, columns: Request, names: pd.DataFrame) -> pd.Series:
-    """A row with no lesion id is a lesion of its own, named after its first image."""
-    first = reduce(pd.Series.fillna, (column for _, column in names.items()))
-    stems = first.map(stem, na_action="ignore").astype("str")
-    clashes = first.str.replace("\\", "/").groupby(stems).transform("nunique") > 1
-    own = stems.mask(clashes, first)
-    if not columns.lesion:
-        return own
-    parts = [cells.one_spelling(table[column].mask(table[column] == "")) for column in columns.lesion]
-    return (parts[0].str.cat(parts[1:], sep="/") if parts[1:] else parts[0]).fillna(own)
+def _image_names(table: Table, columns: Request) -> pd.DataFrame:
+    names = pd.DataFrame({column: table[column].mask(table[column] == "") for column in columns.image or ()})
+    # With a column for each view, people write "n/a" for a picture never taken.
+    return names.apply(lambda column: column.mask(cells.blank(column))) if columns.has_column_per_view else names
 
 
-def _patients(table: Table, column: str) -> pd.Series:
-    """`NA` may be someone's initials. If it means "unknown", one group for all of them is still safe."""
-    return cells.one_spelling(cells.whole_numbers(table[column]).mask(table[column] == ""))
-
-
-def _diagnoses(table: Table, column: str | None, tasks: Mapping[str, Task] | None) -> pd.Series:
-    if column is None:
+def _lesion_ids(table: Table, columns: Request) -> pd.Series:
+    if not columns.lesion or columns.lesion == (NONE,):
         return pd.Series(index=table.frame.index, dtype="str")
-    diagnoses = cells.labels(table, column)
+    return row_rules.joint_ids(table, list(columns.lesion))
+
+
+def _named_after(images: pd.Series) -> pd.Series:
+    """A row with no lesion id is a lesion of its own, named after its first image."""
+    stems = images.map(stem, na_action="ignore").astype("str")
+    clashes = images.str.replace("\\", "/").groupby(stems).transform("nunique") > 1
+    return stems.mask(clashes, images)
+
+
+def _diagnoses(table: Table, columns: Request, tasks: Mapping[str, Task] | None) -> pd.Series:
+    if columns.label is None:
+        return pd.Series(index=table.frame.index, dtype="str")
+    parts = column_rules.label_parts(table, columns.label)
+    if len(parts) > 1:
+        return cells.one_hot(table, parts)
+    diagnoses = cells.labels(table, columns.label)
     if tasks:
         known = {name.casefold() for task in tasks.values() for name in task.of}
         strange = diagnoses.notna() & ~diagnoses.str.casefold().isin(known)
-        table.refuse(table[column], strange, f"is not a diagnosis of this data set ({few(sorted(known), 15)})")
+        table.refuse(table[columns.label], strange, f"is not a diagnosis of this data set ({few(sorted(known), 15)})")
+    elif not columns.classes:
+        cells.refuse_lists(table, columns.label, diagnoses)
     return diagnoses
 
 
 def _views(table: Table, columns: Request, only_view: str) -> pd.Series | str:
-    if columns.view is None:
+    if columns.view in (None, NONE):
         return only_view
-    if not columns.for_training and not table.find(columns.view):
-        return view_name(columns.view)
-    return table.filled(columns.view).map(view_name)
+    if not columns.for_training and not table.find(str(columns.view)):
+        return view_name(str(columns.view))
+    return table.filled(str(columns.view)).map(view_name)
 
 
-def _split(table: Table, column: str) -> tuple[pd.Series, pd.Series]:
-    """Which rows are the test set, and the user's own folds for the rest."""
-    table.filled(column)
-    values = cells.labels(table, column).str.casefold()
-    test, training = values.isin(TEST_WORDS), values.isin(TRAINING_WORDS)
-    numbered = values.str.fullmatch(r"(fold[ _-]?)?\d+")
-    table.refuse(table[column], ~(test | training | numbered), "is not train, validation, test or a fold number")
-    table.refuse(table[column], numbered & training.any(), "is a fold number among train rows. Use one or the other")
-    return test, values.where(numbered).str.extract(r"(\d+)", expand=False)
+def _split(table: Table, columns: Request) -> tuple[pd.Series, pd.Series]:
+    test, folds = pd.Series(False, table.frame.index), pd.Series(index=table.frame.index, dtype="str")
+    if columns.split == NONE:
+        return test, folds
+    if _has_test_part(table):
+        test = table.part[table.frame.index] == "test"  # type: ignore[index]
+    if columns.split:
+        stated, folds = row_rules.split(table.where(~test), columns.split)
+        test |= stated.reindex(test.index, fill_value=False)
+    return test, folds
+
+
+def _has_test_part(table: Table) -> bool:
+    return table.part is not None and (table.part == "test").any() and not (table.part == "test").all()
 
 
 def _facts(table: Table, columns: Request) -> pd.DataFrame:
     names = [name for name in columns.metadata or () if name != NONE and (columns.for_training or table.find(name))]
+    labels = set(map(key, column_rules.label_parts(table, columns.label or NONE)))
     for name in names:
-        if columns.label and key(name) == key(columns.label):
+        if key(str(table[name].name)) in labels:
             raise InputError(f"Column '{name}' is the label, so it cannot be --metadata as well.")
     facts = {key(name): cells.numbers_or_categories(table, name) for name in names}
     return pd.DataFrame(facts, index=table.frame.index)
+
+
+def _sources(table: Table, columns: Request, patient: str | None) -> tuple[Source, ...]:
+    def source(what: str, flag: str, names: tuple[str, ...] | str | None, otherwise: str) -> Source:
+        listed = [name for name in ((names,) if isinstance(names, str) else names or ()) if name != NONE]
+        return Source(what, f"column{'s' * (len(listed) > 1)} {few(listed, 12)}" if listed else otherwise, flag)
+
+    by_name = columns.split != NONE and _has_test_part(table)
+    groups = tuple(dict.fromkeys(filter(None, (columns.group and (table.find(columns.group) or NONE), patient))))
+    return (
+        Source("table", few(table.origins)),
+        source("image", "--image", columns.image, "none"),
+        source("label", "--label", columns.label, "none"),
+        source("lesion", "--lesion", columns.lesion, "none: each row is a lesion"),
+        source("patient", "--group", groups, "none"),
+        source("view", "--view", columns.view, "one for each image column" if columns.has_column_per_view else "one"),
+        source("split", "--split", columns.split, "the tables' names" if by_name else "none"),
+        source("metadata", "--metadata", columns.metadata, "none"),
+    )

@@ -60,7 +60,7 @@ def test_excel_and_parquet_give_the_clean_table(tmp_path):
     [
         ("", "is empty"),
         ("image,label,size\n", "no rows"),
-        (CLEAN.replace("NV", "nævus").encode("cp1252"), "not UTF-8"),
+        (b"\x81\x8d\x90" + CLEAN.encode(), "neither Unicode nor"),
         (CLEAN.replace("1.5", "1,5"), "row 2: there are more cells"),
         (CLEAN.replace("1.5", "big"), "row 2, column 'size': 'big' is not a number"),
         (CLEAN.replace("1.5", '"1,500"'), "decimal comma or a thousands separator"),

@@ -140,9 +140,11 @@ def test_a_test_lesion_whose_patient_is_in_training_is_not_scored(table, load, t
 
 
 def test_a_patient_is_recognised_in_an_external_set_however_it_is_typed(table, load, tmp_path):
-    training = load(table.iloc[:18].replace({"PAT000": "12"}))
-    external = load(table.iloc[18:].replace({"PAT004": "pat004", "PAT005": "12.0"}), purpose="test")
-    assert not survey(training.with_test(external), Store(tmp_path / "cache"), True).lesions["test"].any()
+    table.iloc[:18].replace({"PAT000": "12"}).to_csv("training.csv", index=False)
+    table.iloc[18:].replace({"PAT004": "pat004", "PAT005": "12.0"}).to_csv("external.csv", index=False)
+    cohort = datasets.load("training.csv", Request(), tmp_path / "cache", tmp_path / "external.csv")
+    assert cohort.lesions["test"].sum() == 3
+    assert not survey(cohort, Store(tmp_path / "cache"), True).lesions["test"].any()
 
 
 def test_a_few_missing_images_are_named_and_many_stop_the_run(table, load, tmp_path):

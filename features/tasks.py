@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from features.errors import unknown
+from features.cells import plain, whole_numbers
+from features.errors import InputError, unknown
+from features.positive import positive_last
 
 DIAGNOSIS = "diagnosis"
-POSITIVE_WORDS = ("1", "yes", "true", "positive", "malignant", "cancer", "melanoma", "mel")
+REST = "*"
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,6 @@ def usual(diagnoses: tuple[str, ...], malignant: Iterable[str], melanoma: str) -
     }
 
 
-def positive_last(labels: pd.Series) -> tuple[str, ...]:
-    """The classes in alphabetical order. Of two, the positive goes last: one whose name says so, else the rarer."""
-    counts = labels.value_counts()
-    names = sorted(counts.index, key=str.casefold)
-    if len(names) == 2:
-        rank = {word: place for place, word in enumerate(POSITIVE_WORDS, start=1)}
-        names.sort(key=lambda name: (rank.get(name.casefold(), 0), -counts[name]))
-    return tuple(names)
-
-
 def found_in(diagnoses: pd.Series) -> dict[str, Task]:
     """For labels that no layout describes: all the classes, or any one against the rest."""
     names = positive_last(diagnoses)
@@ -63,3 +55,25 @@ def choose(tasks: Mapping[str, Task], name: str | None) -> tuple[str, Task]:
     if chosen not in tasks:
         raise unknown("task", chosen, tasks)
     return chosen, tasks[chosen]
+
+
+def merged(
+    labels: pd.Series, diagnoses: pd.Series, classes: Mapping[str, tuple[str, ...]], known: set[str]
+) -> pd.Series:
+    """Each lesion's class under `--classes`, whose members name diagnoses or the task's classes. `*` is the rest.
+
+    `known` are the names that may be members though no lesion has them."""
+    valid = sorted({*labels.dropna(), *diagnoses.dropna(), *known})
+    members = [(member, name) for name, own in classes.items() for member in own if member != REST]
+    spellings = [*valid, *(member for member, _ in members)]
+    meaning = dict(zip(spellings, plain(whole_numbers(pd.Series(spellings, dtype="str"))), strict=True))
+    class_of: dict[str, str] = {}
+    for member, name in members:
+        if meaning[member] not in map(meaning.get, valid):
+            raise unknown("class in --classes", member, valid)
+        if class_of.setdefault(meaning[member], name) != name:
+            raise InputError(f"--classes puts '{member}' in two classes. Keep it in one.")
+    by_diagnosis, by_label = (column.map(meaning).map(class_of).astype("str") for column in (diagnoses, labels))
+    chosen = by_diagnosis.fillna(by_label)
+    rest = [name for name, own in classes.items() if REST in own]
+    return chosen.mask(chosen.isna() & labels.notna(), rest[0]) if rest else chosen
