@@ -6,6 +6,7 @@ is the share by which it is closer than the two pictures' other near neighbours 
 
 import io
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,19 +16,28 @@ from sklearn.utils.extmath import randomized_svd
 
 from features.checksums import digest_of, file_digest, name_of, read_sealed, write_sealed
 from features.cohort import Cohort
+from features.groups import joined_groups
 from features.neighbours import nearest_neighbours
 from features.store import Store
+
+
+class Search(NamedTuple):
+    ranks: slice
+    rows_per_component: int
+    least: float
+
 
 # The likeness that joins two pictures; two whose ids say that they differ; and two of large groups, which a few wrong
 # pairs would chain into one.
 LIKE, LIKE_DESPITE_IDS, SURELY_A_COPY = 0.25, 0.35, 0.6
 LARGE_GROUP = 20
-# Ranks of the neighbours that a pair is measured against. The far ones serve a picture that has many copies.
-NEAR, FAR = slice(3, 11), slice(24, 32)
-FAR_HANDICAP = 0.2
-FEWEST_PICTURES = NEAR.stop + 1
-CHANCE = 0.0004
-COMPONENTS, SAMPLE_ROWS, ROWS_PER_WHITENED = 640, 3000, 6
+# The ranks of the neighbours that a pair is measured against, the pictures needed for each levelled component, and the
+# least likeness. The second search serves pictures that have so many copies that the near neighbours are all copies.
+NEAR, FAR = Search(slice(3, 11), 6, LIKE), Search(slice(24, 48), 30, 0.5)
+FEWEST_PICTURES = NEAR.ranks.stop + 1
+CROWDED = 0.3
+CHANCE = 0.006
+COMPONENTS, SAMPLE_ROWS = 640, 3000
 ROWS_AT_ONCE = 2048
 
 
@@ -38,7 +48,7 @@ def like_pictures(cohort: Cohort, parts: list[np.ndarray], store: Store) -> pd.D
     rows = np.flatnonzero(is_whole & ~images["digest"].fillna(images["image"]).duplicated())
     path = store.root / "copies" / name_of([digest_of(rows, *parts), file_digest(Path(__file__))])
     if (content := read_sealed(path)) is None:
-        content = _pairs(parts, rows).to_parquet()
+        content = pairs_among(parts, rows).to_parquet()
         write_sealed(path, content)
     pairs = pd.read_parquet(io.BytesIO(content))
 
@@ -53,23 +63,35 @@ def like_pictures(cohort: Cohort, parts: list[np.ndarray], store: Store) -> pd.D
     return pairs[pairs["likeness"] > needed]
 
 
-def _pairs(parts: list[np.ndarray], rows: np.ndarray) -> pd.DataFrame:
+def pairs_among(parts: list[np.ndarray], rows: np.ndarray) -> pd.DataFrame:
     if len(rows) < FEWEST_PICTURES:
         return pd.DataFrame({"first": rows[:0], "second": rows[:0], "likeness": np.empty(0)})
     components, spreads = _components(parts, rows)
+    searches = [search for search in (NEAR, FAR) if search.ranks.stop < len(rows)]
+    pairs = pd.concat(_search(components, spreads, search) for search in searches)
+    pairs = pairs.assign(first=rows[pairs["first"]], second=rows[pairs["second"]])
+    pairs = pairs.groupby(["first", "second"], as_index=False).max()
+    # Where most pictures are copies, they crowd each other's neighbourhoods. One from each chain is searched again.
+    ends = pd.concat([pd.Series(pairs.index, pairs[side]) for side in ("first", "second")])
+    chains = joined_groups(pd.Series(rows, rows).astype("str"), [ends])
+    distinct = rows[~chains.duplicated()]
+    if len(distinct) > CROWDED * len(rows):
+        return pairs
+    return pd.concat([pairs, pairs_among(parts, distinct)], ignore_index=True)
+
+
+def _search(components: np.ndarray, spreads: np.ndarray, search: Search) -> pd.DataFrame:
     # The leading components say what kind of picture it is, and the later ones which picture. Levelling the leading
     # ones finds more pairs and chains fewer, but few pictures can tell only a few components from noise.
-    level = spreads[min(len(rows) // ROWS_PER_WHITENED, len(spreads) - 1)]
+    level = spreads[min(len(components) // search.rows_per_component, len(spreads) - 1)]
     points = normalize(components / np.maximum(spreads, max(level, 1e-4 * spreads[0], 1e-12)))
-    neighbours, cosines = nearest_neighbours(points, components, min(FAR.stop, len(rows) - 1))
+    neighbours, cosines = nearest_neighbours(points, components, search.ranks.stop)
     distances = np.maximum(1 - cosines, 1e-6)
-    likeness = _likeness(neighbours, distances, NEAR)
-    if distances.shape[1] == FAR.stop:
-        likeness = np.maximum(likeness, _likeness(neighbours, distances, FAR) - FAR_HANDICAP)
-    own, rank = np.nonzero(likeness > max(LIKE, _by_chance(distances)))
-    first, second = np.sort([rows[own], rows[neighbours[own, rank]]], axis=0)
-    pairs = pd.DataFrame({"first": first, "second": second, "likeness": likeness[own, rank]})
-    return pairs.drop_duplicates(["first", "second"], ignore_index=True)
+    usual = distances[:, search.ranks].mean(axis=1)
+    likeness = 1 - distances / ((usual[:, None] + usual[neighbours]) / 2)
+    own, rank = np.nonzero(likeness > max(search.least, _by_chance(distances, search.ranks)))
+    first, second = np.sort([own, neighbours[own, rank]], axis=0)
+    return pd.DataFrame({"first": first, "second": second, "likeness": likeness[own, rank]})
 
 
 def _components(parts: list[np.ndarray], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,15 +108,11 @@ def _components(parts: list[np.ndarray], rows: np.ndarray) -> tuple[np.ndarray, 
     return np.vstack([(np.hstack([part[batch] for part in parts]) - mean) @ axes.T for batch in batches]), spreads
 
 
-def _likeness(neighbours: np.ndarray, distances: np.ndarray, ranks: slice) -> np.ndarray:
-    usual = distances[:, ranks].mean(axis=1)
-    return 1 - distances / ((usual[:, None] + usual[neighbours]) / 2)
-
-
-def _by_chance(distances: np.ndarray) -> float:
+def _by_chance(distances: np.ndarray, ranks: slice) -> float:
     """The likeness that strangers seldom reach. It is high where vectors have few dimensions, as a user's own may.
 
     In d dimensions, the number of points within a squared distance grows as its power d/2 (Levina and Bickel 2004)."""
-    ranks = np.arange(NEAR.start + 1, NEAR.stop + 1)
-    spread = np.log(distances[:, [NEAR.stop - 1]] / distances[:, NEAR]).mean()
-    return float(1 - CHANCE ** (spread / (digamma(NEAR.stop) - digamma(ranks)).mean()))
+    numbers = np.arange(ranks.start, ranks.stop) + 1
+    spread = np.median(np.log(distances[:, [ranks.stop - 1]] / distances[:, ranks]).mean(axis=1))
+    two_over_d = spread / (digamma(ranks.stop) - digamma(numbers)).mean()
+    return float(1 - (CHANCE / numbers.mean()) ** two_over_d)
