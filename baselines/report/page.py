@@ -7,6 +7,7 @@ import jinja2
 import pandas as pd
 
 from baselines.report.tables import estimate, metric_name, ranked_models, with_interval
+from baselines.results.description import patients_known
 from baselines.results.findings import Findings
 from baselines.results.scoring import headline
 from baselines.results.tables import ALL, FEWEST_IN_SUBGROUP, TEST
@@ -53,6 +54,7 @@ def report_page(findings: Findings, tables: dict[str, pd.DataFrame], figures: di
             tables=tables,
             figures=figures,
             judged=pd.notna(ranked["low"].iloc[0]),
+            patients_known=patients_known(findings.cohort),
             fewest_groups=FEWEST_GROUPS,
             fewest_lesions=FEWEST_IN_SUBGROUP,
         )

@@ -11,11 +11,10 @@ def sizes(cohort: Cohort) -> pd.DataFrame:
     lesions = cohort.lesions
     part = lesions["test"].map({False: "training", True: "test"})
     usable = cohort.images.dropna(subset="digest") if cohort.images_were_read else cohort.images
+    heading, unit = ("patients", "patient") if lesions["patient"].notna().all() else ("groups kept whole", "group")
     table = pd.DataFrame(
         {
-            "patients" if _groups_are_patients(cohort) else "groups kept whole": lesions["group"]
-            .groupby(part)
-            .nunique(),
+            heading: lesions[unit].groupby(part).nunique(),
             "lesions": part.value_counts(),
             "labelled lesions": lesions["label"].groupby(part).count(),
             "images": usable["lesion_id"].map(part).value_counts(),
@@ -24,11 +23,13 @@ def sizes(cohort: Cohort) -> pd.DataFrame:
     return table.fillna(0).astype(int).sort_index(ascending=False).rename_axis("part").reset_index()
 
 
-def _groups_are_patients(cohort: Cohort) -> bool:
-    """A test lesion with no patient id is its own group, and patients who share a picture are one."""
-    test = cohort.lesions[cohort.lesions["test"]]
-    copies = cohort.images_were_read and cohort.images.groupby("digest")["lesion_id"].nunique().max() > 1
-    return cohort.grouped_by == "patient" and not copies and not (test["group"] == test.index).any()
+def patients_known(cohort: Cohort) -> bool:
+    return bool(cohort.lesions["patient"][~cohort.lesions["test"]].notna().all())
+
+
+def people(cohort: Cohort) -> pd.Series:
+    """Whose each lesion is, as far as can be told."""
+    return cohort.lesions["patient"].fillna(cohort.lesions["group"])
 
 
 def exclusions(cohort: Cohort, with_names: bool) -> pd.DataFrame:
@@ -53,13 +54,13 @@ def characteristics(cohort: Cohort, shareable: bool = False) -> pd.DataFrame:
         name for name, column in facts.items() if column.dtype == float and column.nunique() > MAX_SUBGROUP_LEVELS // 2
     ]
     for name in cohort.metadata.columns.difference(numeric) if shareable else ():
-        facts[name] = pool_rare(as_text(facts[name]), lesions["group"].to_numpy())
+        facts[name] = pool_rare(as_text(facts[name]), people(cohort).to_numpy())
     columns = {}
     for is_test, part in facts.groupby(lesions["test"]):
         cells = {}
         for name, column in part.items():
             if name in numeric:
-                too_few = shareable and lesions["group"][column.dropna().index].nunique() < 4 * FEWEST_SHARING
+                too_few = shareable and people(cohort)[column.dropna().index].nunique() < 4 * FEWEST_SHARING
                 cells[name, "median (quartiles)"] = "too few" if too_few else _quartiles(column)
             else:
                 counts = as_text(column).value_counts().sort_index()

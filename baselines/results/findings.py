@@ -50,7 +50,8 @@ def judge(
     shown = [model for model in models if model.name in featured or model.kind == "calls"]
     counts = resample_counts(truth.groups, settings.resamples, settings.seed)
     names = [model.name for model in shown]
-    subgroups = cohort.subgroups.loc[truth.ids].apply(pool_rare, groups=truth.groups)
+    people = description.people(cohort)[truth.ids].to_numpy()
+    subgroups = cohort.subgroups.loc[truth.ids].apply(pool_rare, groups=people)
     measured = measure(models, names, truth, subgroups, counts, settings.sensitivity)
     sizes = pd.Series(truth.labels).map(dict(enumerate(truth.classes))).value_counts().sort_index()
     by_class = pd.DataFrame({"lesions": sizes, "missed by every model": missed["label"].value_counts()})

@@ -3,6 +3,7 @@
 import numpy as np
 
 from baselines.config import Settings
+from baselines.results.description import patients_known
 from baselines.stats.intervals import FEWEST_GROUPS
 from baselines.sweep.plan import Plan
 from baselines.truth import Truth
@@ -44,7 +45,7 @@ def _opening(cohort: Cohort, truth: Truth) -> str:
 
 
 def _statistics(cohort: Cohort, settings: Settings, lead: str) -> str:
-    caveat = "" if cohort.grouped_by == "patient" else f" Several {cohort.grouped_by}s may come from one patient."
+    caveat = "" if patients_known(cohort) else f" Several {cohort.grouped_by}s may come from one patient."
     return (
         f"95% intervals came from {settings.resamples:,} percentile bootstrap resamples of {cohort.grouped_by}s, each "
         "margin combined in quadrature with a rule-of-three allowance for small samples; a class that a resample lacks "

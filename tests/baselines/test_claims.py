@@ -1,7 +1,6 @@
 """The report claims only what the data supports, and gives nobody away."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -125,11 +124,17 @@ def test_the_audits_count_patients_not_lesions():
     assert p_value(60)[0] < 0.001 and p_value(6)[0] > 0.05 and p_value(3) == []
 
 
-@pytest.mark.parametrize("word", ["patient", "lesion", "group"])
-def test_only_patients_are_called_patients(tmp_path, word):
-    clinic(tmp_path, lesions=24, views=("clinical",))
-    settings = settings_for("evaluate", {})
-    cohort = replace(load_cohort("table.csv", settings), grouped_by=word)
+@pytest.mark.parametrize(
+    ("with_id", "options", "unit"),
+    [(24, {}, "patients"), (0, {}, "lesions"), (6, {}, "groups"), (24, {"group": "clinic"}, "groups")],
+)
+def test_only_patients_are_called_patients(tmp_path, with_id, options, unit):
+    table = clinic(tmp_path, lesions=24, views=("clinical",))
+    table["patient_id"] = table["patient_id"].where(table.index >= 24 - with_id)
+    table.assign(clinic=table.index // 2 % 8).to_csv("table.csv", index=False)
+    settings = settings_for("evaluate", options)
+    cohort = load_cohort("table.csv", settings)
     methods = evaluation_methods(cohort, training_truth(cohort, 2, 0), ["theirs"], settings)
-    assert ("patients" in description.sizes(cohort)) == ("patients" in methods) == (word == "patient")
-    assert ("may come from one patient" in methods) == (word != "patient")
+    assert f"resamples of {unit}," in methods
+    assert ("may come from one patient" in methods) == (with_id < 24)
+    assert list(description.sizes(cohort).get("patients", [])) == [12] * (with_id == 24)
