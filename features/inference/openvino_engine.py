@@ -3,6 +3,7 @@
 import io
 import sys
 import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,16 @@ def _openvino() -> Any:
     return openvino
 
 
+@cache
+def _core() -> Any:
+    """One for the life of the process. Unloading OpenVINO's CPU plug-in can free the main thread's signal stack, and
+    the next signal then crashes it."""
+    return _openvino().Core()
+
+
 def processor() -> list[str]:
     """What a compiled model is specific to."""
-    core = _openvino().Core()
+    core = _core()
     return [str(core.get_property("CPU", name)) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
 
 
@@ -41,7 +49,7 @@ class OpenVinoEngine:
     def __init__(self, model: Any, half: bool) -> None:
         """`model` is a converted model, or the bytes of an engine's `saved()`."""
         # One single-threaded stream on each core wastes less than all cores on one request.
-        cores, core = cpu_count(only_physical_cores=True), _openvino().Core()
+        cores, core = cpu_count(only_physical_cores=True), _core()
         settings = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
         load = core.import_model if isinstance(model, bytes) else core.compile_model
         self.compiled = load(model, "CPU", settings | ({} if half else {"INFERENCE_PRECISION_HINT": "f32"}))
