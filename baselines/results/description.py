@@ -49,11 +49,12 @@ def characteristics(cohort: Cohort, shareable: bool = False) -> pd.DataFrame:
     A `shareable` one has no value that points to one person."""
     lesions = cohort.lesions
     views = pd.crosstab(cohort.images["lesion_id"], cohort.images["view"]).reindex(lesions.index) > 0
-    facts = pd.concat([lesions["label"].rename("class"), cohort.metadata], axis=1)
+    metadata = cohort.metadata.rename(columns={"class": "class (metadata)"})
+    facts = pd.concat([lesions["label"].rename("class"), metadata], axis=1)
     numeric = [
         name for name, column in facts.items() if column.dtype == float and column.nunique() > MAX_SUBGROUP_LEVELS // 2
     ]
-    for name in cohort.metadata.columns.difference(numeric) if shareable else ():
+    for name in metadata.columns.difference(numeric) if shareable else ():
         facts[name] = pool_rare(as_text(facts[name]), people(cohort).to_numpy())
     columns = {}
     for is_test, part in facts.groupby(lesions["test"]):

@@ -100,4 +100,5 @@ def _blended(blend: Blend, scores: np.ndarray, truth: Truth, settings: Settings)
         probabilities[rest] = softmax(fitted.logits(logits[rest]), axis=1).round(10)  # Rounding keeps ties tied.
         inner, calibrated = softmax(fitted.held_out_, axis=1).round(10), isinstance(fitted, Stack)
         rules.append(Rule.learn(inner, truth.labels[train], settings.rule, settings.sensitivity, calibrated))
-    return decide(blend.name, blend.about, np.where(answered[:, None], probabilities, np.nan), truth.folds, rules)
+    probabilities[~answered] = np.nan
+    return decide(blend.name, blend.about, probabilities, truth.folds, rules, isinstance(blend.ensemble, Stack))

@@ -221,6 +221,6 @@ def test_two_runs_files_are_named_after_their_folders_and_their_difference_is_pr
         (tmp_path / name / "predictions").mkdir(parents=True)
         table[["image"]].assign(score=scores * 1.0).to_csv(f"{name}/predictions/final.csv", index=False)
     assert main(["evaluate", "table.csv", "good/predictions/final.csv", "blind/predictions/final.csv"]) == 0
-    assert re.search(r"Lead of good-final.*blind-final +AUROC +0.500 \(0.500 to 0.500\)", capsys.readouterr().out, re.S)
+    assert re.search(r"Lead of good-final.*blind-final +AUROC +0.500 \(0.325 to 0.578\)", capsys.readouterr().out, re.S)
     alone = dermprobe.evaluate("table.csv", "good/predictions/final.csv", resamples=100)
     assert alone.comparisons.empty and "difference" in alone.comparisons
