@@ -20,7 +20,8 @@ from features import containers
 from features.errors import InputError
 from features.limits import refuse_expansion, refuse_zip_expansion
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+# Not .ods: calamine can neither tell its merged cells nor bound its size.
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 RECORDS = (".jsonl", ".ndjson", ".json")
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".lst", *WORKBOOKS, ".parquet", *RECORDS)
 # The first that fits is taken: the library's own ranking can prefer Windows text to sound UTF-8. A longer list
@@ -112,7 +113,8 @@ def _swallows_rows(lines: list[str], separator: str, width: int) -> bool:
 def _records(path: Path) -> Sheet:
     """JSON lines, or one JSON list of objects."""
     text = _decoded(path).strip()
-    listed = text if text.startswith("[") else f"[{','.join(filter(str.strip, text.split(chr(10))))}]"
+    lines = io.StringIO(text, newline=None)
+    listed = text if text.startswith("[") else f"[{','.join(filter(str.strip, lines))}]"
     records = json.loads(listed)
     if not all(isinstance(record, dict) for record in records):
         raise ValueError("it does not hold one object for each row")
@@ -125,17 +127,13 @@ def _workbook(path: Path) -> dict[str, list[Sequence[str]]]:
     if zipfile.is_zipfile(path):
         refuse_zip_expansion(path)
         refuse_expansion(path, BYTES_PER_CELL * _cells_spanned(path))
-    has_merges = path.suffix.lower() != ".ods"  # calamine cannot tell those of an .ods file.
     with CalamineWorkbook.from_path(path) as book:
         names = [
             sheet.name
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
         ]
-        return {
-            name: _unmerged(book.get_sheet_by_name(name, load_merged_cells=has_merges), has_merges, path)
-            for name in names
-        }
+        return {name: _unmerged(book.get_sheet_by_name(name, load_merged_cells=True), path) for name in names}
 
 
 def _cells_spanned(path: Path) -> int:
@@ -153,11 +151,11 @@ def _column_number(letters: bytes) -> int:
     return sum(26**place * (letter - ord("A") + 1) for place, letter in enumerate(reversed(letters.upper())))
 
 
-def _unmerged(sheet: CalamineSheet, has_merges: bool, path: Path) -> list[Sequence[str]]:
+def _unmerged(sheet: CalamineSheet, path: Path) -> list[Sequence[str]]:
     """A cell merged down a column holds for each of its rows. One merged along a row is a title, and stays one cell."""
     values = sheet.to_python(skip_empty_area=False)
     rows = [list(map(_text_of, row)) for row in values]
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row):
                 row[left] = rows[top][left]

@@ -17,6 +17,9 @@ from features.table_files import packed_columns, read_sheets
 
 ROWS_SEARCHED_FOR_HEADER = 50
 INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\u200b\ufeff]")
+# What people put under a header, and in the first cell of the rows under a table.
+UNIT = re.compile(r"[-–—: ]*|\(.*\)|\[\w+\]")
+FOOTER = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|mean|average):?|```")
 # A spreadsheet runs a cell that begins with one of these, unless an apostrophe comes first.
 FORMULA_STARTS = ("=", "+", "-", "@")
 GUARDED = tuple(f"'{start}" for start in FORMULA_STARTS)
@@ -168,6 +171,10 @@ def _table_of(path: Path, rows: Rows, expected: set[str]) -> Table:
     if not has_header:
         header = [f"column {number}" for number in range(1, max(map(len, top[start:])) + 1)]
     body = [(number, cells) for number, cells in rows[start:] if cells != header]
+    if body and has_header and all(UNIT.fullmatch(cell) for cell in body[0][1]):
+        del body[0]
+    while body and FOOTER.fullmatch(next(filter(None, body[-1][1]))):
+        del body[-1]
     width = len(header)
     for number, cells in body:
         if any(cells[width:]):

@@ -138,12 +138,12 @@ def label_parts(table: Table, label: str) -> list[str]:
 
 def _one_hot_runs(table: Table) -> Iterator[list[str]]:
     """Sex and site are written that way too, so the run must name a diagnosis, or be all that the table holds."""
-    sample = table.frame.head(50 * ROWS_SAMPLED)
+    sample = table.frame.head(50 * ROWS_SAMPLED)  # A faulty row is named later, when the columns are read.
     ticks = [cells.marks(column) for _, column in sample.items()]
     start = 0
     while start < len(ticks):
         stop, total = start, 0 * ticks[start]
-        while stop < len(ticks) and (total + ticks[stop] <= 1).all():
+        while stop < len(ticks) and (total + ticks[stop] <= 1).mean() > 0.9:
             total, stop = total + ticks[stop], stop + 1
         run = table.headers[start:stop]
         rest = set(table.headers) - set(run) - set(id_columns(table, Request()))

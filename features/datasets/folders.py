@@ -11,7 +11,7 @@ from features.cohort import UNNAMED_VIEW, Source
 from features.datasets.columns import NONE
 from features.datasets.finder import Finder, identity
 from features.datasets.gather import TEST_WORDS, TRAINING_WORDS
-from features.datasets.inventory import Inventory, is_companion
+from features.datasets.inventory import UNREAD_TABLES, Inventory, is_companion
 from features.datasets.request import Request
 from features.datasets.table import Part, from_table, view_name
 from features.errors import InputError, few
@@ -32,6 +32,9 @@ def load(inventory: Inventory, request: Request) -> Part:
         held = [*inventory.containers, *inventory.unread]
         cure = f"Unpack or convert {few(path.name for path in held)}, or add a table" if held else "Check the path"
         raise InputError(f"{root} holds no images and no table that names any. {cure}.")
+    unread = [inventory.relative(path) for path in inventory.unread if path.suffix.lower() in UNREAD_TABLES]
+    if unread and request.for_training:
+        raise InputError(f"{few(unread)} may hold labels or patients, but cannot be read. Save it as .xlsx or CSV.")
     named = request.image, request.label, request.lesion, request.metadata, request.split, request.scores, request.group
     if request.for_training and any(name not in (None, NONE, (NONE,), "folder") for name in named):
         raise InputError(f"{root} has no table, so there are no columns to name. Pass a table, or drop those options.")

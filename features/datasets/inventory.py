@@ -14,7 +14,8 @@ from features.store import Store
 from features.tables import Table, best_sheet, key, read_tables
 
 # They look like data, so they are counted, but nothing here reads them.
-UNREAD = {".zip", ".7z", ".rar", ".tar", ".gz", ".pdf", ".svg", ".eps", ".xlsb", ".numbers", ".sav", ".dta", ".mat"}
+UNREAD_TABLES = {".ods", ".xlsb", ".numbers", ".sav", ".dta", ".rds", ".feather", ".arrow"}
+UNREAD = UNREAD_TABLES | {".zip", ".7z", ".rar", ".tar", ".gz", ".pdf", ".svg", ".eps", ".mat"}
 UNREAD |= {".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".jxl", ".svs", ".ndpi", ".tfrec", ".npy"}
 COMPANION = re.compile(
     r"(^|_)(masks?|seg|segmentations?|superpixels?|gt|ground_?truth|roi|overlays?|thumbs?|thumbnails?)\d*($|_)"

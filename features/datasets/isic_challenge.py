@@ -39,7 +39,7 @@ def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
     path = only(found)
     training = inventory.read(path)
     image, target = str(training.find(*IMAGE)), training.find("target", "malignant")
-    classes = [] if target else [header for header in training.headers if header != image]
+    classes = [] if target else _class_columns(training)
     year = key(path.stem).partition("_training")[0]
     is_2024 = key(image) == "isic_id"
     if key(path.stem) in KAGGLE:
@@ -81,13 +81,17 @@ def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
 def _with_extras(inventory: Inventory, truth: Table | None, prefix: str, classes: list[str]) -> Table | None:
     """One part's labels, if it has any, with the other tables about its pictures."""
     if truth and classes:
-        own = [header for header in truth.headers if header != truth.find(*IMAGE) and key(header) not in NOT_CLASSES]
-        truth = truth.with_column("label", cells.one_hot(truth, own))
+        truth = truth.with_column("label", cells.one_hot(truth, _class_columns(truth)))
     paths = [only(found) for name in EXTRAS if (found := inventory.named(f"{prefix}_{name}"))]
     paths += [path for path in inventory.named("metadata") if key(path.parent.name) == f"{prefix}_input"]
     for extras in map(inventory.read, paths):
         truth = _joined(truth, extras) if truth else extras
     return truth
+
+
+def _class_columns(truth: Table) -> list[str]:
+    marked = [str(header) for header, column in truth.frame.items() if cells.marks(column).notna().mean() > 0.5]
+    return [header for header in marked if key(header) not in NOT_CLASSES and (truth[header] != "").mean() > 0.5]
 
 
 def _like(table: Table, training: Table) -> Table:

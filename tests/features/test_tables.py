@@ -33,6 +33,8 @@ def assert_clean(table):
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("size\n", "size\n,-,(mm)\n") + "Total,,3.5\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Our study, second export,\n,,\n" + CLEAN,
         CLEAN.replace("\n", "\n\n,,\n"),
