@@ -99,6 +99,12 @@ def _listen(pipe: IO[bytes], requests: SimpleQueue[bytes], working: threading.Ev
     os._exit(0)
 
 
+def _report_unless_exit(unraisable: Any) -> None:
+    """SIGTERM may arrive in a C library's callback, which cannot raise. `_listen` then ends the process."""
+    if unraisable.exc_type is not SystemExit:
+        sys.__unraisablehook__(unraisable)
+
+
 def _serve() -> None:
     # Libraries print, and on Windows some hang on a standard input that is being read, so both pipes are made private.
     calls, results = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -107,6 +113,7 @@ def _serve() -> None:
     # The parent decides what Ctrl-C means. SIGTERM unwinds the call, which saves what is finished.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    sys.unraisablehook = _report_unless_exit
     requests: SimpleQueue[bytes] = SimpleQueue()
     working = threading.Event()
     threading.Thread(target=_listen, args=(calls, requests, working), daemon=True).start()

@@ -1,6 +1,8 @@
 import _thread
+import ctypes
 import errno
 import os
+import signal
 import threading
 import time
 from functools import partial
@@ -107,3 +109,13 @@ def test_the_workers_fit_the_jobs_memory_and_not_the_hosts(monkeypatch, own, lim
         patch.setattr(scheduler, "cpu_count", lambda **_: 64)
         count = scheduler._worker_count(200, 10, own_heads=False)
     assert count == 2
+
+
+def test_a_stop_that_arrives_in_a_c_librarys_callback_prints_no_traceback(capfd):
+    def stopped_in_a_callback():
+        ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGTERM))()
+        yield "went on"
+
+    with Pool([Worker({})]) as pool:
+        assert list(pool.spread([stopped_in_a_callback])) == ["went on"]
+    assert "Traceback" not in capfd.readouterr().err
