@@ -2,7 +2,7 @@
 
 import sys
 
-from baselines.cli import main
+from dermprobe.baselines.commands.cli import main
 
 if __name__ == "__main__":
     sys.exit(main(["run", *sys.argv[1:]]))

@@ -14,19 +14,19 @@ from pathlib import Path
 import numpy as np
 from sklearn.base import clone
 
-from baselines.config import settings_for
-from baselines.report.tables import estimate
-from baselines.results.scoring import score
-from baselines.stats.bootstrap import resample_counts
-from baselines.stats.intervals import Estimate
-from baselines.sweep.plan import Model, plan_sweep
-from baselines.sweep.runner import folds_of, run_sweep
-from baselines.sweep.scheduler import fitter_for
-from baselines.truth import training_truth
-from baselines.verbs.common import load_cohort, recipe_for
-from features import build
-from features.filling import metadata_blocks
-from features.store import Store
+from dermprobe.baselines.commands.common import load_cohort, recipe_for
+from dermprobe.baselines.commands.settings import settings_for
+from dermprobe.baselines.evaluation.scoring import score
+from dermprobe.baselines.evaluation.statistics.bootstrap import resample_counts
+from dermprobe.baselines.evaluation.statistics.intervals import Estimate
+from dermprobe.baselines.report.tables import estimate
+from dermprobe.baselines.training.labels import training_lesions
+from dermprobe.baselines.training.plan import Model, plan_sweep
+from dermprobe.baselines.training.scheduler import fitter_for
+from dermprobe.baselines.training.sweep import folds_of, run_sweep
+from dermprobe.features.cache.store import Store
+from dermprobe.features.matrix import build
+from dermprobe.features.matrix.columns import metadata_blocks
 
 METRICS = ("macro_f1", "average_precision", "balanced_accuracy", "auroc", "log_loss")
 
@@ -39,19 +39,19 @@ def main(data: str, seeds: str, every_model: bool, landmarks: list[int], options
     features = build.lesion_features(embedded, metadata_blocks(cohort), scratch)
     values = defaultdict(list)
     for seed in map(int, seeds.split(",")):
-        truth = training_truth(embedded.cohort, settings.folds, seed)
+        labelled = training_lesions(embedded.cohort, settings.folds, seed)
         plan = plan_sweep(features.blocks, settings.head_list, seed)
-        models = {name: model for name, model in plan.models.items() if every_model or name in plan.blends[0].members}
+        models = {name: model for name, model in plan.models.items() if every_model or name in plan.final.members}
         plan = replace(plan, models=models, explained=frozenset())
         for count in landmarks:
             lead = plan.models["kernel-all"]
             models[f"kernel-{count}"] = Model(
                 f"kernel-{count}", "", clone(lead.head).set_params(exact_rows=0, landmarks=count)
             )
-        sweep = run_sweep(plan, features, truth, folds_of(truth), fitter_for(features, settings))
-        counts = resample_counts(truth.groups, settings.resamples, 0)
-        for model in sweep.scored(settings.rule, settings.sensitivity):
-            scored = score(model, truth, model.answered, counts)
+        sweep = run_sweep(plan, features, labelled, folds_of(labelled), fitter_for(features, Store(settings.cache)))
+        counts = resample_counts(labelled.groups, settings.resamples, 0)
+        for model in sweep.predictions(settings.options):
+            scored = score(model, labelled, model.answered, counts)
             values[model.name].append([scored[metric] for metric in METRICS])
     print("model", "macro_f1 by seed", *METRICS, sep=" | ")
     for name, by_seed in values.items():

@@ -7,8 +7,8 @@ from measure import Row, Timing
 from scipy.special import softmax
 from usual_sweep import bootstrap_loop
 
-from baselines.stats import metrics
-from baselines.stats.bootstrap import resample_counts
+from dermprobe.baselines.evaluation.statistics import metrics
+from dermprobe.baselines.evaluation.statistics.bootstrap import resample_counts
 
 SIZES = (303, 2522, 44, 544, 52, 50, 9, 450, 746, 473, 47)
 RESAMPLES = 1000

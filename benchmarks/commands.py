@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from measure import Row, Timing, dermprobe, python
 
-from baselines.config import Settings
-from baselines.verbs.common import load_cohort
-from baselines.verbs.embed import embed
+from dermprobe.baselines.commands.common import load_cohort
+from dermprobe.baselines.commands.embed import embed
+from dermprobe.baselines.commands.settings import Settings
 
 
 def rows(what: str, data: Path, cache: Path, api: bool, smaller: Timing | None = None) -> Iterator[Row]:

@@ -13,7 +13,7 @@ import pandas as pd
 from edits import save_copy
 
 import dermprobe
-from features import likeness
+from dermprobe.features.data.copies import likeness
 
 DRAWS = 10
 

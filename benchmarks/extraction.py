@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from measure import Row, dermprobe, python
 
-from features import encoders, weights
+from dermprobe.features.encoders import catalogue, weights
 
 NAMES = {"dino": "dinov2-s@crop55", "clip": "clip-b32"}
 MOST_CHECKED = 2048
@@ -16,7 +16,7 @@ MOST_CHECKED = 2048
 
 def rows(what: str, images: Path, scratch: Path, device: str, random_weights: bool) -> Iterator[Row]:
     local = _random_files(scratch) if random_weights else {}
-    files = [weights.locate(encoders.parse(name, local))[0] for name in NAMES.values()]
+    files = [weights.locate(catalogue.parse(name, local))[0] for name in NAMES.values()]
     script = Path(__file__).with_name("usual_extraction.py")
     usual = python(script, images, scratch / "usual.npz", device, *files, MOST_CHECKED)
     usual = replace(usual, seconds=usual.seconds - float(usual.output.split()[-1]))

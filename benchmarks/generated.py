@@ -6,17 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from features.datasets.locate import required_table
 from PIL import Image
 from scipy.special import expit, logit
 from sklearn.utils import gen_batches
 
-from baselines.config import Settings
-from baselines.verbs.common import load_cohort, recipe_for
-from features import build
-from features.checksums import sha256
-from features.datasets import milk10k
-from features.store import Store
+from dermprobe.baselines.commands.common import load_cohort, recipe_for
+from dermprobe.baselines.commands.settings import Settings
+from dermprobe.features.cache.store import Store
+from dermprobe.features.common.checksums import sha256
+from dermprobe.features.data.layouts import milk10k
+from dermprobe.features.matrix import build
 
 MOST_ENLARGED = 32
 SHARD_IMAGES = 1024
@@ -58,7 +57,9 @@ def resized_milk10k(source: Path, source_cache: Path, folder: Path, lesions: int
     cohort = load_cohort(source, settings)
     embedded = build.embed(cohort, recipe_for(cohort, settings), Store(source_cache))
     labels, images = cohort.lesions["label"].dropna(), embedded.cohort.images.reset_index().set_index("image")
-    table, truth = (pd.read_csv(required_table(source, name, name)) for name in (milk10k.METADATA, milk10k.TRUTH))
+    table, truth = (
+        pd.read_csv(next(source.glob(f"*{name}.csv"))) for name in ("Training_Metadata", "Training_GroundTruth")
+    )
     table = table.sort_values(["lesion_id", "image_type"], ignore_index=True)
     (folder / "images").mkdir(parents=True)
     tables, truths = [], []
@@ -74,7 +75,9 @@ def resized_milk10k(source: Path, source_cache: Path, folder: Path, lesions: int
             rows = images.loc[own["isic_id"], "index"].to_numpy()
             parts = {part: _mixed(values[rows], alike, turn) for part, values in embedded.vectors[name].items()}
             for shard in gen_batches(len(digests), SHARD_IMAGES):
-                Store(cache).shelf(target.recipe).put(digests[shard], {part: parts[part][shard] for part in parts})
+                Store(cache).shard_folder(target.recipe).put(
+                    digests[shard], {part: parts[part][shard] for part in parts}
+                )
         concepts = list(milk10k.CONCEPTS)
         own[concepts] = expit(_mixed(logit(own[concepts].to_numpy()), alike, turn))
         for number, column in enumerate(milk10k.COLUMNS.metadata or ()):

@@ -16,15 +16,15 @@ import pandas as pd
 from scipy.special import expit, softmax
 from scipy.stats import rankdata
 
-from baselines.models.kernel import KernelHead
-from baselines.models.logistic import LogisticHead
-from baselines.outcomes import Rule, Scored, decide
-from baselines.results.scoring import score
-from baselines.results.tables import suits_delong
-from baselines.splits import assign_folds, splits_of
-from baselines.stats.bootstrap import resample_counts
-from baselines.stats.comparisons import delong_interval
-from baselines.truth import Truth
+from dermprobe.baselines.evaluation.measuring import suits_delong
+from dermprobe.baselines.evaluation.scoring import score
+from dermprobe.baselines.evaluation.statistics.bootstrap import resample_counts
+from dermprobe.baselines.evaluation.statistics.comparisons import delong_interval
+from dermprobe.baselines.models.kernel import KernelHead
+from dermprobe.baselines.models.logistic import LogisticHead
+from dermprobe.baselines.models.splits import assign_folds, splits_of
+from dermprobe.baselines.training.labels import LabelledLesions
+from dermprobe.baselines.training.predictions import Predictions, Rule, decide
 
 METRICS = ("auroc", "sensitivity", "specificity", "ppv", "macro_f1")
 RESAMPLES = 400
@@ -59,7 +59,7 @@ class Design:
         patients = random.normal(size=(groups[-1] + 1, columns))[groups]
         noise = np.sqrt(SHARED) * patients + np.sqrt(1 - SHARED) * random.normal(size=patients.shape)
         rows, classes = np.arange(self.lesions), tuple(map(str, range(self.classes)))
-        return Truth(rows, pd.Index(rows), labels, groups, np.zeros_like(rows), classes), noise
+        return LabelledLesions(rows, pd.Index(rows), labels, groups, np.zeros_like(rows), classes), noise
 
     def population(self, lesions):
         times = -(-lesions // self.lesions)
@@ -86,7 +86,7 @@ def true_rates(labels, calls):
     }
 
 
-Trial = tuple[Truth, list[Scored], list[dict[str, float]]]
+Trial = tuple[LabelledLesions, list[Predictions], list[dict[str, float]]]
 
 
 def fixed_trials(design: Design, signal: float, random) -> Iterator[Trial]:
@@ -100,7 +100,7 @@ def fixed_trials(design: Design, signal: float, random) -> Iterator[Trial]:
             scores = expit(shift * truth.one_hot + error - max(signal / 2, 1))
             if truth.binary:
                 scores[:, 0] = 1 - scores[:, 1]
-            scored.append(Scored("", "", scores, scores, kind="scores"))
+            scored.append(Predictions("", "", scores, scores, kind="scores"))
         return truth, scored
 
     everyone, known = models(design.population(400_000))
@@ -159,7 +159,7 @@ def outcomes(trial: Trial, seed: int) -> dict[str, float]:
     if suits_delong(models[0], truth, everyone):
         found["delong"] = covers(delong_interval(truth.labels == 1, models[0].probabilities[:, 1]), true[0]["auroc"])
     flat = np.full(truth.one_hot.shape, 0.5)
-    lead = first["auroc"] - score(Scored("", "", flat, flat, kind="scores"), truth, everyone, counts)["auroc"]
+    lead = first["auroc"] - score(Predictions("", "", flat, flat, kind="scores"), truth, everyone, counts)["auroc"]
     return found | {"clearly": float(lead.value > 0 and lead.p_value() < 0.05)}
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
-COMMAND_LINE = ("-c", "import sys; from baselines.cli import main; sys.exit(main())")
+COMMAND_LINE = ("-m", "dermprobe")
 SAMPLE_SECONDS = 0.1
 
 

@@ -33,7 +33,7 @@ def all_rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
     data, parts, api = options.data, set(options.only), options.api
     if "start" in parts:
         yield Row("`--help`", python(*COMMAND_LINE, "run", "--help"))
-        yield Row("`import dermprobe`", python("-c", "import dermprobe"))
+        yield Row("`from dermprobe import run`", python("-c", "from dermprobe import run"))
     if "extraction" in parts:
         yield from extraction_rows(options, scratch)
     if "small" in parts:

@@ -20,17 +20,19 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from features import build, datasets, estimates
-from features.datasets.milk10k import CREDIT
-from features.datasets.request import Request
-from features.store import Store
+from dermprobe.features.cache.store import Store
+from dermprobe.features.concepts import estimates
+from dermprobe.features.data import loading
+from dermprobe.features.data.layouts.milk10k import CREDIT
+from dermprobe.features.data.reading.request import Request
+from dermprobe.features.matrix import build
 
 PENALTY = 5000
 
 
 def main(folder: Path, cache: Path) -> None:
     recipe = build.Recipe(estimates.ESTIMATED_FROM, build.SHIPPED)
-    embedded = build.embed(datasets.load(folder, Request(), cache), recipe, Store(cache))
+    embedded = build.embed(loading.load(folder, Request(), cache), recipe, Store(cache))
     parts = {f"{name}/{part}": values for name, own in embedded.vectors.items() for part, values in own.items()}
     inputs, images = np.hstack(list(parts.values())), embedded.cohort.images
     targets = logit(embedded.scores.to_numpy().clip(1e-4, 1 - 1e-4)).astype(np.float32)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from features.blocks import CONCEPT, EMBEDDING, METADATA, Block
+from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, Block
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"

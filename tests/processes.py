@@ -11,7 +11,7 @@ import psutil
 
 from tests.helpers import ROOT, flags
 
-MAIN = "import sys; from baselines.cli import main; sys.exit(main())"
+MAIN = "import sys; from dermprobe.baselines.commands.cli import main; sys.exit(main())"
 PATIENCE_SECONDS = 180
 
 

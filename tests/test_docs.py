@@ -6,8 +6,8 @@ import shlex
 import numpy as np
 import pytest
 
-from baselines import config
-from baselines.cli import main
+from dermprobe.baselines.commands import settings
+from dermprobe.baselines.commands.cli import main
 from tests.helpers import ROOT, clinic
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,8 +28,8 @@ def commands(page):
 
 @pytest.fixture
 def small_presets(monkeypatch, tiny_encoder):
-    for name in config.PRESETS:
-        monkeypatch.setitem(config.PRESETS, name, config.Preset((tiny_encoder,), ("kernel",)))
+    for name in settings.PRESETS:
+        monkeypatch.setitem(settings.PRESETS, name, settings.Preset((tiny_encoder,), ("kernel",)))
 
 
 @pytest.mark.parametrize(
@@ -64,4 +64,4 @@ def test_links_lead_somewhere(page):
 
 def test_every_option_is_in_the_reference():
     text = (ROOT / "docs" / "reference.md").read_text()
-    assert [name for name in config.Settings.model_fields if f"--{name}" not in text] == []
+    assert [name for name in settings.Settings.model_fields if f"--{name}" not in text] == []

@@ -8,15 +8,15 @@ from scipy.stats import binom, mannwhitneyu
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances_argmin
 
-from baselines.models.components import narrow
-from baselines.models.fusion import BlockScaler
-from baselines.outcomes import Scored
-from baselines.stats.comparisons import holm
-from baselines.stats.intervals import FEWEST_GROUPS, effective_groups
-from baselines.truth import Truth
-from features.blocks import CONCEPT, EMBEDDING
-from features.concepts import Concept
-from features.matrix import Features
+from dermprobe.baselines.evaluation.statistics.comparisons import holm
+from dermprobe.baselines.evaluation.statistics.intervals import FEWEST_GROUPS, effective_groups
+from dermprobe.baselines.models.components import reduce_features
+from dermprobe.baselines.models.fusion import BlockScaler
+from dermprobe.baselines.training.labels import LabelledLesions
+from dermprobe.baselines.training.predictions import Predictions
+from dermprobe.features.concepts.monet import Concept
+from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING
+from dermprobe.features.matrix.features import Features
 
 LEVEL = 0.05
 SMALLEST_AUROC_GAP = 0.1
@@ -28,7 +28,7 @@ COMPONENTS = 24
 
 def concept_table(features: Features) -> pd.DataFrame:
     concepts = features.where(kind=CONCEPT)
-    return pd.DataFrame(concepts.matrix(), columns=[block.player for block in concepts.blocks])
+    return pd.DataFrame(concepts.matrix(), columns=[block.feature_group for block in concepts.blocks])
 
 
 def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
@@ -46,22 +46,25 @@ def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.argsort(-np.abs(table["auroc"].to_numpy(float) - 0.5), kind="stable")]
 
 
-def data_audit(features: Features, groups: pd.Series, truth: Truth, vocabulary: Sequence[Concept]) -> pd.DataFrame:
+def data_audit(
+    features: Features, groups: pd.Series, labelled: LabelledLesions, vocabulary: Sequence[Concept]
+) -> pd.DataFrame:
     """The concepts that most set each class apart from the others, and the test lesions from training."""
     concepts = concept_table(features).set_axis(groups)
-    training = concepts.iloc[truth.rows]
-    labels = [1] if truth.binary else np.unique(truth.labels)
+    training = concepts.iloc[labelled.rows]
+    labels = [1] if labelled.binary else np.unique(labelled.labels)
     contrasts = {
-        truth.classes[k]: _differences(training[truth.labels == k], training[truth.labels != k]) for k in labels
+        labelled.classes[k]: _differences(training[labelled.labels == k], training[labelled.labels != k])
+        for k in labels
     }
-    contrasts["test lesions"] = _differences(concepts.iloc[np.setdiff1d(range(len(groups)), truth.rows)], training)
+    contrasts["test lesions"] = _differences(concepts.iloc[np.setdiff1d(range(len(groups)), labelled.rows)], training)
     table = pd.concat(contrasts, names=["lesions", None]).reset_index(level=0)
     clear = (holm(table["p"].to_numpy(float)) < LEVEL) & (
         np.abs(table["auroc"].to_numpy(float) - 0.5) >= SMALLEST_AUROC_GAP
     )
     table = table[clear].drop(columns="p").reset_index(drop=True)
     marked = {concept.name for concept in vocabulary if concept.artefact}
-    artefact = table["concept"].isin([block.player for block in features.blocks if block.name in marked])
+    artefact = table["concept"].isin([block.feature_group for block in features.blocks if block.name in marked])
     table.insert(2, "kind", np.where(artefact, "artefact", "lesion"))
     table.insert(3, "direction", np.where(table["auroc"] > 0.5, "more", "less"))
     # An artefact may be a shortcut, so each clear one is listed however many stronger concepts there are.
@@ -73,21 +76,23 @@ def picture_space(features: Features, rows: np.ndarray, seed: int) -> np.ndarray
     pictures = features.where(kind=EMBEDDING)[rows]
     if not pictures.blocks:
         return None
-    return np.hstack([view.rows for view in narrow(pictures, BlockScaler().fit(pictures), COMPONENTS, seed)])
+    return np.hstack([view.rows for view in reduce_features(pictures, BlockScaler().fit(pictures), COMPONENTS, seed)])
 
 
-def model_audit(features: Features, space: np.ndarray, truth: Truth, model: Scored, seed: int) -> pd.DataFrame:
+def model_audit(
+    features: Features, space: np.ndarray, labelled: LabelledLesions, model: Predictions, seed: int
+) -> pd.DataFrame:
     """Clusters of like lesions with more errors than chance allows, named against the nearest good one."""
     count = min(int(np.clip(len(space) // LESIONS_PER_CLUSTER, 2, MOST_CLUSTERS)), len(np.unique(space, axis=0)))
     clusters = KMeans(count, n_init=1, random_state=seed).fit(space)
-    wrong = pd.Series(model.decisions.argmax(axis=1) != truth.labels)
+    wrong = pd.Series(model.decisions.argmax(axis=1) != labelled.labels)
     errors = wrong.groupby(clusters.labels_).agg(["size", "mean"])
     # A patient's lesions tend to be missed together, so a cluster has only as many trials as groups.
-    trials = pd.Series(truth.groups).groupby(clusters.labels_).agg(effective_groups).astype(float).round()
+    trials = pd.Series(labelled.groups).groupby(clusters.labels_).agg(effective_groups).astype(float).round()
     p_values = binom.sf((errors["mean"] * trials).round() - 1, trials, wrong.mean())
     bad = errors[(holm(p_values) < LEVEL) & (trials >= FEWEST_GROUPS)].sort_values("mean", ascending=False)
     good = errors.index[errors["mean"] <= wrong.mean()]
-    concepts, rows = concept_table(features).iloc[truth.rows].set_axis(truth.groups), []
+    concepts, rows = concept_table(features).iloc[labelled.rows].set_axis(labelled.groups), []
     for cluster, figures in bad.iterrows():
         centres = clusters.cluster_centers_
         nearest = good[pairwise_distances_argmin(centres[[cluster]], centres[good])[0]]
@@ -96,9 +101,9 @@ def model_audit(features: Features, space: np.ndarray, truth: Truth, model: Scor
         named = [
             f"{'more' if auroc > 0.5 else 'less'} {concept}" for concept, auroc, p in strongest.to_numpy() if p < LEVEL
         ]
-        shares = pd.Series(truth.labels[members]).value_counts(normalize=True).head(2)
+        shares = pd.Series(labelled.labels[members]).value_counts(normalize=True).head(2)
         classes = ", ".join(
-            f"{truth.classes[label]} {share:.0%}" for label, share in zip(shares.index, shares, strict=True)
+            f"{labelled.classes[label]} {share:.0%}" for label, share in zip(shares.index, shares, strict=True)
         )
         rows.append(
             (

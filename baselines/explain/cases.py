@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from baselines.explain.summary import Explanations
-from baselines.outcomes import Scored
-from baselines.sweep.plan import FINAL, MAPPED
-from baselines.sweep.runner import Sweep
-from baselines.truth import Truth
-from features.blocks import EMBEDDING, spans
-from features.build import Recipe, source_name
-from features.cohort import Cohort
-from features.encoders import PATCH_POOLS, Encoder
-from features.extract import trace_evidence
-from features.jobs import Probe
-from features.store import Arrays, Store
+from dermprobe.baselines.explain.summary import Summary
+from dermprobe.baselines.training.labels import LabelledLesions
+from dermprobe.baselines.training.plan import FINAL, MAPPED
+from dermprobe.baselines.training.predictions import Predictions
+from dermprobe.baselines.training.sweep import Sweep
+from dermprobe.features.cache.store import Arrays, Store
+from dermprobe.features.data.cohort import Cohort
+from dermprobe.features.encoders.catalogue import PATCH_POOLS, Encoder
+from dermprobe.features.encoders.extract import trace_evidence
+from dermprobe.features.encoders.jobs import MapRequest
+from dermprobe.features.matrix.blocks import EMBEDDING, spans
+from dermprobe.features.matrix.build import Recipe, source_name
 
 PER_KIND = 2
 MOST_CLASSES = 20
@@ -36,7 +36,8 @@ class Picture:
 
 @dataclass(frozen=True)
 class Case:
-    """`steps` lead from `base` to the log-odds of the `called` class: a player, its value, and its SHAP value."""
+    """`steps` lead from `base` to the log-odds of the `called` class: a feature group, its value, and its SHAP
+    value."""
 
     row: int
     lesion: str
@@ -50,7 +51,7 @@ class Case:
 
 
 def choose_cases(
-    cohort: Cohort, truth: Truth, model: Scored, explanations: Explanations, space: np.ndarray | None
+    cohort: Cohort, labelled: LabelledLesions, model: Predictions, summary: Summary, space: np.ndarray | None
 ) -> list[Case]:
     called = model.decisions.argmax(axis=1)
     confidence = model.probabilities[np.arange(len(called)), called]
@@ -60,22 +61,22 @@ def choose_cases(
     def pictures(row: int) -> list[Picture]:
         return [
             Picture(*cells)
-            for cells in shown.loc[truth.ids[row] : truth.ids[row], ["view", "path", "digest"]].to_numpy()
+            for cells in shown.loc[labelled.ids[row] : labelled.ids[row], ["view", "path", "digest"]].to_numpy()
         ]
 
     def neighbours(row: int) -> list[tuple[str, str, list[Picture]]]:
         if space is None:
             return []
-        training = np.flatnonzero(truth.folds != truth.folds[row])
+        training = np.flatnonzero(labelled.folds != labelled.folds[row])
         nearest = training[np.argsort(((space[training] - space[row]) ** 2).sum(axis=1), kind="stable")[:NEIGHBOURS]]
-        return [(truth.ids[other], truth.classes[truth.labels[other]], pictures(other)) for other in nearest]
+        return [(labelled.ids[other], labelled.classes[labelled.labels[other]], pictures(other)) for other in nearest]
 
-    cases, shap = [], explanations.shap[FINAL]
-    for label in np.sort(np.argsort(-np.bincount(truth.labels), kind="stable")[:MOST_CLASSES]):
-        own = order[truth.labels[order] == label]
+    cases, shap = [], summary.shap[FINAL]
+    for label in np.sort(np.argsort(-np.bincount(labelled.labels), kind="stable")[:MOST_CLASSES]):
+        own = order[labelled.labels[order] == label]
         for row in (*own[called[own] != label][:PER_KIND], *own[called[own] == label][:PER_KIND]):
-            steps = _steps(pd.Series(shap.values[row, :, called[row]], shap.players), explanations.inputs.iloc[row])
-            names = truth.ids[row], truth.classes[label], truth.classes[called[row]]
+            steps = _steps(pd.Series(shap.values[row, :, called[row]], shap.feature_groups), summary.inputs.iloc[row])
+            names = labelled.ids[row], labelled.classes[label], labelled.classes[called[row]]
             cases.append(
                 Case(row, *names, confidence[row], pictures(row), shap.base[row, called[row]], steps, neighbours(row))
             )
@@ -83,13 +84,16 @@ def choose_cases(
 
 
 def _steps(effects: pd.Series, inputs: pd.Series) -> list[tuple[str, str, float]]:
-    def shown(player: str) -> str:
-        value = inputs.get(player, "")
+    def shown(feature_group: str) -> str:
+        value = inputs.get(feature_group, "")
         return "missing" if pd.isna(value) else value if isinstance(value, str) else f"{round(value, 2):g}"
 
     ranked = effects.sort_values(key=abs, ascending=False, kind="stable")
     cut = STEPS if len(ranked) > STEPS + 1 else len(ranked)
-    steps = [(str(player), shown(str(player)), float(effect)) for player, effect in ranked.iloc[:cut].items()]
+    steps = [
+        (str(feature_group), shown(str(feature_group)), float(effect))
+        for feature_group, effect in ranked.iloc[:cut].items()
+    ]
     return steps + [(f"{len(ranked) - cut} others", "", float(ranked.iloc[cut:].sum()))] * (cut < len(ranked))
 
 
@@ -103,12 +107,12 @@ def add_evidence(cases: list[Case], sweep: Sweep, recipe: Recipe, store: Store) 
     encoders = [encoder for name, encoder in recipe.networks.items() if source_name(name) in patchwise][
         :MAPPED_ENCODERS
     ]
-    probes: dict[Encoder, list[Probe]] = {encoder: [] for encoder in encoders}
+    requests: dict[Encoder, list[MapRequest]] = {encoder: [] for encoder in encoders}
     owners = []
     for case in cases if encoders else []:
-        number = sweep.truth.folds[case.row]
+        number = sweep.labelled.folds[case.row]
         arrays = sweep.fits[MAPPED, number].arrays
-        slopes = sweep.widened(arrays["slopes"], number)[:, sweep.truth.classes.index(case.called)]
+        slopes = sweep.pad_classes(arrays["slopes"], number)[:, sweep.labelled.classes.index(case.called)]
         embeddings = [
             (block, span) for block, span in spans(sweep.plan.models[MAPPED].blocks) if block.kind == EMBEDDING
         ]
@@ -122,8 +126,8 @@ def add_evidence(cases: list[Case], sweep: Sweep, recipe: Recipe, store: Store) 
                 linear = (
                     {part: vector[span].copy() for part, span in parts.items()} for vector in (slopes, arrays["mean"])
                 )
-                probes[encoder].append(Probe(picture.digest, picture.path, *linear))
-                owners.append((picture, probes[encoder][-1].key))
-    traced = trace_evidence(probes, store, recipe.hardware)
+                requests[encoder].append(MapRequest(picture.digest, picture.path, *linear))
+                owners.append((picture, requests[encoder][-1].key))
+    traced = trace_evidence(requests, store, recipe.hardware)
     for picture, key in owners:
         picture.evidence.append(traced[key])

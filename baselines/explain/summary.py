@@ -10,36 +10,40 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from baselines.stats.privacy import FEWEST_SHARING, RARE, pool_rare
-from baselines.sweep.plan import BOTTLENECK, FINAL
-from baselines.sweep.runner import Sweep
-from features.blocks import CONCEPT, EMBEDDING, players
-from features.matrix import Features
+from dermprobe.baselines.evaluation.statistics.privacy import FEWEST_SHARING, RARE, pool_rare
+from dermprobe.baselines.training.labels import LabelledLesions
+from dermprobe.baselines.training.plan import BOTTLENECK, FINAL
+from dermprobe.baselines.training.sweep import Sweep
+from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, feature_groups
+from dermprobe.features.matrix.features import Features
 
 MOST_BINS = 10
+MOST_DEPENDENCES = 4
 
 
 @dataclass(frozen=True)
 class Shap:
-    """`values` is (lesions, players, classes) and `base` is (lesions, classes)."""
+    """`values` is (lesions, feature groups, classes) and `base` is (lesions, classes)."""
 
-    players: list[str]
+    feature_groups: list[str]
     values: np.ndarray
     base: np.ndarray
 
     def importance(self) -> np.ndarray:
-        """(players, classes): the mean size of a player's effect."""
+        """(feature groups, classes): the mean size of a feature group's effect."""
         return np.abs(self.values).mean(axis=0)
 
 
 @dataclass(frozen=True)
-class Explanations:
-    """`inputs` has each lesion's value of every player that a person can read. `by_class` is for `final`."""
+class Summary:
+    """`inputs` has each lesion's value of every feature group that a person can read. `by_class` is for `final`.
+    `dependence` has, for the strongest of those inputs, the class that it moves most and its effect on that class."""
 
     shap: dict[str, Shap]
     inputs: pd.DataFrame
     by_model: pd.DataFrame
     by_class: pd.DataFrame
+    dependence: dict[str, tuple[str, pd.DataFrame]]
 
 
 def held_out_shap(sweep: Sweep, name: str) -> Shap:
@@ -47,22 +51,28 @@ def held_out_shap(sweep: Sweep, name: str) -> Shap:
     for number in sweep.numbers:
         arrays, classes = sweep.fits[name, number].arrays, len(sweep.folds[number].classes)
         to_log_odds = classes / (classes - 1)
-        values.append(sweep.widened(arrays["shap"] * to_log_odds, number))
-        bases.append(np.tile(sweep.widened(arrays["base"] * to_log_odds, number), (len(arrays["shap"]), 1)))
-    names = list(players(sweep.plan.models[name].blocks)) if name in sweep.plan.models else sweep.players
+        values.append(sweep.pad_classes(arrays["shap"] * to_log_odds, number))
+        bases.append(np.tile(sweep.pad_classes(arrays["base"] * to_log_odds, number), (len(arrays["shap"]), 1)))
+    names = list(feature_groups(sweep.plan.models[name].blocks)) if name in sweep.plan.models else sweep.feature_groups
     return Shap(names, sweep.in_row_order(values), sweep.in_row_order(bases))
 
 
-def explain(sweep: Sweep, features: Features) -> Explanations:
+def summarise(sweep: Sweep, features: Features) -> Summary:
     names = [entry.name for entry in sweep.plan.entries if entry.name in sweep.plan.explained]
     shap = {name: held_out_shap(sweep, name) for name in names}
-    present = np.unique(sweep.truth.labels)
+    present = np.unique(sweep.labelled.labels)
     by_model = pd.DataFrame(
-        {name: pd.Series(own.importance()[:, present].mean(axis=1), own.players) for name, own in shap.items()}
+        {name: pd.Series(own.importance()[:, present].mean(axis=1), own.feature_groups) for name, own in shap.items()}
     )
     by_model = by_model.sort_values(FINAL, ascending=False, kind="stable")
-    by_class = pd.DataFrame(shap[FINAL].importance(), sweep.players, sweep.truth.classes).iloc[:, present]
-    return Explanations(shap, _inputs(features, sweep.truth.rows), by_model, by_class.loc[by_model.index])
+    by_class = pd.DataFrame(shap[FINAL].importance(), sweep.feature_groups, sweep.labelled.classes).iloc[:, present]
+    by_class, labelled = by_class.loc[by_model.index], sweep.labelled
+    inputs, effects = _inputs(features, labelled.rows), {}
+    for name in [name for name in by_class.index if name in inputs][:MOST_DEPENDENCES]:
+        moved = labelled.classes[1] if labelled.binary else by_class.loc[name].idxmax()
+        values = shap[FINAL].values[:, sweep.feature_groups.index(name), labelled.classes.index(moved)]
+        effects[name] = moved, dependence(inputs[name], values, labelled.groups)
+    return Summary(shap, inputs, by_model, by_class, effects)
 
 
 def _inputs(features: Features, rows: np.ndarray) -> pd.DataFrame:
@@ -71,11 +81,11 @@ def _inputs(features: Features, rows: np.ndarray) -> pd.DataFrame:
         if block.kind != EMBEDDING:
             values = features.only([block])[rows].matrix()
             if block.levels:
-                inputs[block.player] = pd.Series(np.array(block.levels)[values.argmax(axis=1)]).mask(
+                inputs[block.feature_group] = pd.Series(np.array(block.levels)[values.argmax(axis=1)]).mask(
                     np.isnan(values[:, 0])
                 )
             else:
-                inputs[block.player] = pd.Series(
+                inputs[block.feature_group] = pd.Series(
                     expit(values[:, 0]) if block.kind == CONCEPT else values[:, 0], dtype=float
                 )
     return pd.DataFrame(inputs, index=range(len(rows)))
@@ -95,12 +105,12 @@ def dependence(values: pd.Series, effects: np.ndarray, groups: np.ndarray) -> pd
     return table.loc[sharing[sharing >= FEWEST_SHARING].nlargest(MOST_BINS).index].sort_index()
 
 
-def shap_table(shap: Shap, sweep: Sweep) -> pd.DataFrame:
+def shap_table(shap: Shap, labelled: LabelledLesions) -> pd.DataFrame:
     """One row for each lesion and class."""
     lesions, _, classes = shap.values.shape
-    index = pd.MultiIndex.from_product([sweep.truth.ids, sweep.truth.classes], names=["lesion_id", "explained_class"])
+    index = pd.MultiIndex.from_product([labelled.ids, labelled.classes], names=["lesion_id", "explained_class"])
     values = np.column_stack([shap.base.ravel(), shap.values.transpose(0, 2, 1).reshape(lesions * classes, -1)])
-    return pd.DataFrame(values.astype(np.float32), index, ["base_value", *shap.players]).reset_index()
+    return pd.DataFrame(values.astype(np.float32), index, ["base_value", *shap.feature_groups]).reset_index()
 
 
 def bottleneck_weights(sweep: Sweep, features: Features) -> pd.DataFrame:
@@ -109,8 +119,8 @@ def bottleneck_weights(sweep: Sweep, features: Features) -> pd.DataFrame:
         return pd.DataFrame()
     blocks = sweep.plan.models[BOTTLENECK].blocks
     slopes = np.median(
-        [sweep.widened(sweep.fits[BOTTLENECK, number].arrays["slopes"], number) for number in sweep.numbers], axis=0
+        [sweep.pad_classes(sweep.fits[BOTTLENECK, number].arrays["slopes"], number) for number in sweep.numbers], axis=0
     )
-    spread = pd.DataFrame(features.only(blocks)[sweep.truth.rows].matrix()).std().fillna(0).to_numpy()
-    weights = pd.DataFrame(slopes * spread[:, None], [block.player for block in blocks], sweep.truth.classes)
-    return weights.iloc[:, 1:] * 2 if sweep.truth.binary else weights.iloc[:, np.unique(sweep.truth.labels)]
+    spread = pd.DataFrame(features.only(blocks)[sweep.labelled.rows].matrix()).std().fillna(0).to_numpy()
+    weights = pd.DataFrame(slopes * spread[:, None], [block.feature_group for block in blocks], sweep.labelled.classes)
+    return weights.iloc[:, 1:] * 2 if sweep.labelled.binary else weights.iloc[:, np.unique(sweep.labelled.labels)]

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from baselines.models.trees import BINS, LEARNING_RATE, PATIENCE, Rows, TreeHead
+from dermprobe.baselines.models.trees import BINS, PATIENCE, Rows, TreeHead
 
 
 class LightGBMHead(TreeHead):
+    saved_as = "LightGBMHead"
+
     def _boost(self, training: Rows, depth: int, rounds: int, stop_on: Rows | None) -> tuple[Any, int]:
         import lightgbm
 
@@ -16,7 +18,7 @@ class LightGBMHead(TreeHead):
             "num_class": len(self.classes_),
             "max_depth": depth,
             "num_leaves": 2**depth,
-            "learning_rate": LEARNING_RATE,
+            "learning_rate": self.learning_rate,
             "max_bin": BINS,
             "feature_fraction": 0.5,
             "min_data_in_leaf": 5,
@@ -50,6 +52,8 @@ class LightGBMHead(TreeHead):
 
 
 class XGBoostHead(TreeHead):
+    saved_as = "XGBoostHead"
+
     def _boost(self, training: Rows, depth: int, rounds: int, stop_on: Rows | None) -> tuple[Any, int]:
         import xgboost
 
@@ -57,7 +61,7 @@ class XGBoostHead(TreeHead):
             "objective": "multi:softprob",
             "num_class": len(self.classes_),
             "max_depth": depth,
-            "eta": 2 * LEARNING_RATE,  # XGBoost doubles the softmax's hessian, which halves its steps.
+            "eta": 2 * self.learning_rate,  # XGBoost doubles the softmax's hessian, which halves its steps.
             "max_bin": BINS,
             "colsample_bytree": 0.5,
             "lambda": 10,

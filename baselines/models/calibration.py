@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from baselines.models.tuning import centred, log_prior
+from dermprobe.baselines.models.tuning import centred, log_prior
 
 MIXING_PENALTY = 30.0
 # Weak priors. They keep the fit finite where the scores separate the classes, or a class is absent.
@@ -28,10 +28,10 @@ def softmax_loss(logits: np.ndarray, labels: np.ndarray) -> tuple[float, np.ndar
     """The summed log loss and its gradient, for logits laid out (classes, rows), which is the quicker way round."""
     shifted = logits - logits.max(axis=0)
     gradient = np.exp(shifted)
-    totals, truth = gradient.sum(axis=0), (labels, np.arange(len(labels)))
+    totals, labelled = gradient.sum(axis=0), (labels, np.arange(len(labels)))
     gradient /= totals
-    gradient[truth] -= 1
-    return float(np.log(totals).sum() - shifted[truth].sum()), gradient
+    gradient[labelled] -= 1
+    return float(np.log(totals).sum() - shifted[labelled].sum()), gradient
 
 
 def calibrate(scores: np.ndarray, labels: np.ndarray, mixing: bool = True) -> Affine:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from baselines.models.head import Head, Training
-from baselines.models.shapley import sampled_shapley
-from baselines.models.tuning import centred, cross_predict
-from features.blocks import Block, player_spans
-from features.matrix import Features
+from dermprobe.baselines.models.head import Head, Training
+from dermprobe.baselines.models.shapley import sampled_shapley
+from dermprobe.baselines.models.tuning import centred, cross_predict
+from dermprobe.features.matrix.blocks import Block, group_spans
+from dermprobe.features.matrix.features import Features
 
 BACKGROUND_ROWS = 4
 FLOOR = 1e-4
@@ -48,7 +48,7 @@ class CustomHead(Head):
 
     def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         scaled = self.scaler_.scale(features).values
-        widths = [span.stop - span.start for span in player_spans(features.blocks)]
+        widths = [span.stop - span.start for span in group_spans(features.blocks)]
 
         def value(present: np.ndarray, pair: int) -> np.ndarray:
             return self._output(self.estimator_, np.where(present.repeat(widths), scaled, self.background_[pair]))

@@ -16,55 +16,55 @@ def learn_thresholds(
     classes = probabilities.shape[1]
     thresholds = np.full(classes, np.inf)
     for label in np.unique(labels):
-        scores, truth = probabilities[:, label], labels == label
+        scores, y_true = probabilities[:, label], labels == label
         if rule == "sensitivity":
-            thresholds[label] = threshold_at_sensitivity(scores, truth, sensitivity)
+            thresholds[label] = threshold_at_sensitivity(scores, y_true, sensitivity)
         elif not calibrated:
-            thresholds[label] = _searched(scores, truth, rule, classes)
+            thresholds[label] = _searched(scores, y_true, rule, classes)
         elif rule == "balanced-accuracy":
-            thresholds[label] = truth.mean()
+            thresholds[label] = y_true.mean()
         else:
-            thresholds[label] = (_binary_macro_f1 if classes == 2 else _f1)(scores, truth)
+            thresholds[label] = (_binary_macro_f1 if classes == 2 else _f1)(scores, y_true)
     return thresholds
 
 
-def threshold_at_sensitivity(scores: np.ndarray, truth: np.ndarray, sensitivity: float) -> float:
+def threshold_at_sensitivity(scores: np.ndarray, y_true: np.ndarray, sensitivity: float) -> float:
     """The highest threshold that at least this share of the positives reach."""
-    positives = np.sort(scores[truth])[::-1]
+    positives = np.sort(scores[y_true])[::-1]
     return float(positives[max(int(np.ceil(sensitivity * len(positives) - 1e-9)), 1) - 1])
 
 
-def _cuts(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cuts(scores: np.ndarray, y_true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each distinct score as the threshold: the true positives, and all those called."""
     order = np.argsort(-scores)
     last_of_tie = np.append(np.diff(scores[order]) != 0, True)
-    return truth[order].cumsum()[last_of_tie], np.flatnonzero(last_of_tie) + 1
+    return y_true[order].cumsum()[last_of_tie], np.flatnonzero(last_of_tie) + 1
 
 
-def _searched(scores: np.ndarray, truth: np.ndarray, rule: str, classes: int) -> float:
-    found, called = _cuts(scores, truth)
-    positives, negatives = truth.sum(), max((~truth).sum(), 1)
+def _searched(scores: np.ndarray, y_true: np.ndarray, rule: str, classes: int) -> float:
+    found, called = _cuts(scores, y_true)
+    positives, negatives = y_true.sum(), max((~y_true).sum(), 1)
     if rule == "balanced-accuracy":
         merit = found / positives - (called - found) / negatives
     else:
         merit = found / (called + positives)
         if classes == 2:
-            merit += (negatives - called + found) / (len(truth) - called + negatives)
+            merit += (negatives - called + found) / (len(y_true) - called + negatives)
     return float(np.unique(scores)[::-1][merit.argmax()])
 
 
-def _f1(scores: np.ndarray, truth: np.ndarray) -> float:
+def _f1(scores: np.ndarray, y_true: np.ndarray) -> float:
     """With calibrated probabilities the best threshold is half the best F1, which is steadier than a search."""
-    found, called = _cuts(scores, truth)
-    return max(float((found / (called + truth.sum())).max()), LOWEST_F1_THRESHOLD)
+    found, called = _cuts(scores, y_true)
+    return max(float((found / (called + y_true.sum())).max()), LOWEST_F1_THRESHOLD)
 
 
-def _binary_macro_f1(scores: np.ndarray, truth: np.ndarray) -> float:
+def _binary_macro_f1(scores: np.ndarray, y_true: np.ndarray) -> float:
     """The same argument for the mean of two F1s: the probability at which one more "yes" leaves it unchanged."""
-    found, called = _cuts(scores, truth)
-    yes_size = called + truth.sum()
-    no_size = np.maximum(2 * len(truth) - yes_size, 1)
-    yes_f1, no_f1 = 2 * found / yes_size, 2 * (len(truth) - yes_size + found) / no_size
+    found, called = _cuts(scores, y_true)
+    yes_size = called + y_true.sum()
+    no_size = np.maximum(2 * len(y_true) - yes_size, 1)
+    yes_f1, no_f1 = 2 * found / yes_size, 2 * (len(y_true) - yes_size + found) / no_size
     balance = (yes_size * (2 - no_f1) + no_size * yes_f1) / (2 * (yes_size + no_size))
     return float(balance[np.argmax(yes_f1 + no_f1)])
 

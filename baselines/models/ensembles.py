@@ -10,17 +10,15 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from baselines.models.calibration import Affine, softmax_loss
-from baselines.models.head import Classifier
-from baselines.models.logistic import fit_logistic
-from baselines.models.shapley import sampled_shapley
-from baselines.models.tuning import centred, climb, cross_predict, inner_splits, log_loss
-from baselines.splits import Split
+from dermprobe.baselines.models.calibration import Affine, softmax_loss
+from dermprobe.baselines.models.head import Classifier
+from dermprobe.baselines.models.logistic import fit_logistic
+from dermprobe.baselines.models.shapley import sampled_shapley
+from dermprobe.baselines.models.splits import Split
+from dermprobe.baselines.models.tuning import centred, cross_predict, inner_splits, line_search, log_loss
 
 INNER_FOLDS = 5
 STRENGTHS = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 1, 10)
-# Holds learned weights near equal until the lesions say otherwise.
-WEIGHT_PENALTY = 10.0
 SHAPLEY_PAIRS = 4
 TINY = 1e-12
 
@@ -47,7 +45,8 @@ class Ensemble(Classifier):
         raise NotImplementedError
 
     def explain(self, values: np.ndarray, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """From the members' Shapley values (rows, players, members, classes) and bases (members, classes) to ours."""
+        """From the members' Shapley values (rows, feature groups, members, classes) and bases (members, classes) to
+        ours."""
         raise NotImplementedError
 
 
@@ -67,12 +66,12 @@ class WeightedMean(Ensemble):
         return centred(np.log(mixed + TINY))
 
     def explain(self, values: np.ndarray, bases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        by_player = np.moveaxis(values, 1, 0).copy()
+        by_group = np.moveaxis(values, 1, 0).copy()
 
         def value(present: np.ndarray, _: int) -> np.ndarray:
-            return self.logits(bases + np.tensordot(present.astype(values.dtype), by_player, 1))
+            return self.logits(bases + np.tensordot(present.astype(values.dtype), by_group, 1))
 
-        return sampled_shapley(value, len(by_player), SHAPLEY_PAIRS, self.random_state)
+        return sampled_shapley(value, len(by_group), SHAPLEY_PAIRS, self.random_state)
 
 
 class LinearEnsemble(Ensemble):
@@ -90,7 +89,12 @@ class LinearEnsemble(Ensemble):
 class GeometricMean(LinearEnsemble):
     """A weighted geometric mean of the members' probabilities, with weights of at least 0 chosen by log loss.
 
-    The weights need not sum to one, and the class frequencies are learned with them, which keeps it calibrated."""
+    The weights need not sum to one, and the class frequencies are learned with them, which keeps it calibrated. The
+    `penalty` holds the weights near equal until the lesions say otherwise."""
+
+    def __init__(self, random_state: int = 0, penalty: float = 10.0) -> None:
+        super().__init__(random_state)
+        self.penalty = penalty
 
     def _fit(self, X: np.ndarray, y: np.ndarray, splits: list[Split]) -> np.ndarray:
         filled = self._filled(X)
@@ -103,7 +107,7 @@ class GeometricMean(LinearEnsemble):
         _, members, classes = X.shape
         by_member = np.ascontiguousarray(X.transpose(1, 2, 0))
         start = np.repeat([1 / members, 0], [members, classes])
-        penalties = np.repeat([WEIGHT_PENALTY, 1], [members, classes])
+        penalties = np.repeat([self.penalty, 1], [members, classes])
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             loss, pull = softmax_loss(np.tensordot(point[:members], by_member, 1) + point[members:, None], y)
@@ -116,7 +120,11 @@ class GeometricMean(LinearEnsemble):
 
 
 class Stack(LinearEnsemble):
-    """A logistic regression on the members' logits, with C chosen by grid search."""
+    """A logistic regression on the members' logits, with `C` chosen by log loss if it is None."""
+
+    def __init__(self, random_state: int = 0, C: float | None = None) -> None:
+        super().__init__(random_state)
+        self.C = C
 
     def _fit(self, X: np.ndarray, y: np.ndarray, splits: list[Split]) -> np.ndarray:
         mean = self.means_.ravel()
@@ -129,7 +137,7 @@ class Stack(LinearEnsemble):
             logits = cross_predict(splits, lambda train, rest: fit(train, strength)(flat[rest]))
             return log_loss(logits, y), logits
 
-        tuned = climb(STRENGTHS, 0.01, trial)
+        tuned = line_search(STRENGTHS, 0.01, trial, fixed=self.C)
         self.tuned_, self.at_edge_ = {"C": tuned.value}, ["C"] * tuned.at_edge
         linear = fit(slice(None), tuned.value)
         self.linear_ = Affine(linear.matrix, linear.bias - mean @ linear.matrix)

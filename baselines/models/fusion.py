@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from features.blocks import CONCEPT, EMBEDDING, METADATA, Block, spans
-from features.matrix import Features
-from features.store import Arrays
+from dermprobe.features.cache.store import Arrays
+from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, Block, spans
+from dermprobe.features.matrix.features import Features
 
 KIND_SHARES = {EMBEDDING: 14.0, CONCEPT: 1.0, METADATA: 1.0}
 FLOATS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
@@ -30,7 +30,7 @@ def as_features(estimator: Any, X: Any, reset: bool) -> Features:
 
 
 class Scaled(NamedTuple):
-    """`lacking` has, for each player and row, the variance of the values that were missing."""
+    """`lacking` has, for each feature group and row, the variance of the values that were missing."""
 
     values: np.ndarray
     lacking: dict[str, np.ndarray]
@@ -69,13 +69,13 @@ class BlockScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return self.scale(as_features(self, X, reset=False)).values
 
     def scale(self, features: Features) -> Scaled:
-        lacking = {block.player: np.zeros(len(features)) for block in features.blocks}
+        lacking = {block.feature_group: np.zeros(len(features)) for block in features.blocks}
         for (block, span), part in zip(spans(features.blocks), features.parts(), strict=True):
             if not span.start:  # The first block tells the type.
                 values = np.empty((len(features), features.width), part.dtype)
             part -= self.mean_[span].astype(part.dtype)
             if (gaps := np.isnan(part)).any():
-                lacking[block.player] += gaps @ self.variance_[span]
+                lacking[block.feature_group] += gaps @ self.variance_[span]
                 part[gaps] = 0
             np.multiply(part, self.factor_[span].astype(part.dtype), out=values[:, span])
         return Scaled(values, lacking)

@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
-from baselines.models.calibration import calibrate
-from baselines.models.fusion import BlockScaler, as_features
-from baselines.models.tuning import cross_predict, inner_splits
-from baselines.splits import Split
-from features.blocks import Block
-from features.matrix import Features
+from dermprobe.baselines.models.calibration import calibrate
+from dermprobe.baselines.models.fusion import BlockScaler, as_features
+from dermprobe.baselines.models.splits import Split
+from dermprobe.baselines.models.tuning import cross_predict, inner_splits
+from dermprobe.features.matrix.blocks import Block
+from dermprobe.features.matrix.features import Features
 
 INNER_FOLDS = 3
 TUNING_ROWS = 10_000
@@ -69,6 +69,8 @@ class Head(Classifier):
     """
 
     mixing = True
+    # Its name in a saved model, which must never change.
+    saved_as: str
 
     def __init__(self, blocks: Sequence[Block] | None = None, random_state: int = 0) -> None:
         self.blocks = blocks
@@ -101,7 +103,7 @@ class Head(Classifier):
         return self.calibration_(self._scores(features))
 
     def explain(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Shapley values (rows, players, classes), and the base (classes) from which they add up to `logits`."""
+        """Shapley values (rows, feature groups, classes), and the base (classes) from which they add up to `logits`."""
         values, base = self._explain(self._checked(X))
         return values @ self.calibration_.matrix, self.calibration_(base)
 

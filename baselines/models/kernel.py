@@ -1,21 +1,23 @@
 """The kernel head: RBF kernel ridge regression on one-hot labels."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
+import pandas as pd
 from numpy.polynomial.legendre import leggauss
 from sklearn.utils import gen_batches
 
-from baselines.models import ridge
-from baselines.models.calibration import calibrate
-from baselines.models.head import Head, Training
-from baselines.models.tuning import climb, log_loss
-from features.blocks import EMBEDDING, Block, player_spans, players
-from features.matrix import BATCH_CELLS, Features
+from dermprobe.baselines.models import ridge
+from dermprobe.baselines.models.calibration import calibrate
+from dermprobe.baselines.models.fusion import BlockScaler
+from dermprobe.baselines.models.head import Head, Training
+from dermprobe.baselines.models.tuning import line_search, log_loss
+from dermprobe.features.cache.store import Arrays
+from dermprobe.features.matrix.blocks import EMBEDDING, Block, feature_groups, group_spans
+from dermprobe.features.matrix.features import BATCH_CELLS, Features
 
 PENALTIES = (0.003, 0.03, 0.15, 0.6, 2.5, 10, 50)
-# The kernel is exp(−SHARPNESS · d² / mean d²).
-SHARPNESS = 1.3
 # The loss is all but flat at small penalties, where a smaller gain than this is not worth another step.
 ENOUGH = 0.002
 EXACT_ROWS = 10_000
@@ -23,12 +25,17 @@ LANDMARKS = 3072
 # A few columns, such as metadata, span a small space, which fewer landmarks cover.
 LANDMARKS_PER_COLUMN = 32
 FEWEST_LANDMARKS = 1024
+# A shared matrix is a file of rows² numbers, which is quicker to read than to compute only for wide blocks.
+MOST_SHARED_ROWS, FEWEST_SHARED_COLUMNS = 6000, 2048
 BACKGROUND_ROWS = 128
 QUADRATURE_NODES = 4
 
 
 class KernelHead(Head):
-    """Past `exact_rows` training rows, it uses `landmarks` of them, and its cost grows linearly."""
+    """The kernel is exp(−sharpness · d² / mean d²). With `penalty` None, it is tuned inside the training rows. Past
+    `exact_rows` training rows, the head uses `landmarks` of them, and its cost grows linearly."""
+
+    saved_as = "KernelHead"
 
     def __init__(
         self,
@@ -36,10 +43,14 @@ class KernelHead(Head):
         random_state: int = 0,
         exact_rows: int = EXACT_ROWS,
         landmarks: int = LANDMARKS,
+        penalty: float | None = None,
+        sharpness: float = 1.3,
     ) -> None:
         super().__init__(blocks, random_state)
         self.exact_rows = exact_rows
         self.landmarks = landmarks
+        self.penalty = penalty
+        self.sharpness = sharpness
 
     def _fit(self, training: Training) -> np.ndarray:
         features, labels, count = training.features, training.labels, len(training.labels)
@@ -51,7 +62,7 @@ class KernelHead(Head):
         # ones is fitted too: it tells how far those scores move when the mean is taken without the group.
         targets = np.column_stack([centred, np.ones(count)])
         mean_shift = _mean_shift(centred, weights, training.groups)
-        self.gamma_ = float(SHARPNESS / (2 * self.scaler_.variance_.sum() or 1))
+        self.gamma_ = float(self.sharpness / (2 * self.scaler_.variance_.sum() or 1))
 
         is_exact = count <= max(self.exact_rows, self.landmarks)
         order = np.random.default_rng(self.random_state).permutation(count)
@@ -60,7 +71,7 @@ class KernelHead(Head):
         self.support_, self.support_norms_ = self._points(features[rows])
         self.background_ = order[order < len(rows)][:BACKGROUND_ROWS]
         norms = self.support_norms_.sum(axis=0)
-        among = self._rbf(self.support_, norms, self.support_, norms)
+        among = self._rbf_of(self._gram(features[rows]), norms, norms)
         np.fill_diagonal(among, 1)
         if is_exact:
             fit = ridge.exact(among, targets, weights, training.groups)
@@ -75,10 +86,11 @@ class KernelHead(Head):
 
         def trial(penalty: float) -> tuple[float, ridge.Fit]:
             coefficients, scores = solve(penalty, training.sample)
-            truth = labels[training.sample]
-            return log_loss(calibrate(scores, truth)(scores), truth), (coefficients, scores)
+            y_true = labels[training.sample]
+            return log_loss(calibrate(scores, y_true)(scores), y_true), (coefficients, scores)
 
-        tuned = climb(PENALTIES, 0.15 if features.blocks[0].kind == EMBEDDING else 2.5, trial, ENOUGH)
+        has_pictures = any(block.kind == EMBEDDING for block in features.blocks)
+        tuned = line_search(PENALTIES, 0.15 if has_pictures else 2.5, trial, ENOUGH, self.penalty)
         self._note("penalty", tuned.value, tuned.at_edge)
         self.coefficients_, held_out = (
             tuned.result if training.sample.all() else solve(tuned.value, np.ones(count, bool))
@@ -89,19 +101,40 @@ class KernelHead(Head):
         self.support_ = self.support_.astype(np.float16)  # Half the size, for 1e-5 in the kernel.
 
     def _points(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
-        """The scaled rows, and their squared lengths (players, rows). A missing value adds the length that it would
-        have on average; otherwise a lesion that lacks a view would lie at the centre, near to every other."""
+        """The scaled rows, and their squared lengths (feature groups, rows). A missing value adds the length that it
+        would have on average; otherwise a lesion that lacks a view would lie at the centre, near to every other."""
         scaled, lacking = self.scaler_.scale(features)
         norms = [
-            np.einsum("ij,ij->i", scaled[:, span], scaled[:, span]) + lacking[player]
-            for player, span in players(features.blocks).items()
+            np.einsum("ij,ij->i", scaled[:, span], scaled[:, span]) + lacking[feature_group]
+            for feature_group, span in feature_groups(features.blocks).items()
         ]
         return scaled, np.array(norms, scaled.dtype)
+
+    def _gram(self, support: Features) -> np.ndarray:
+        """The support's inner products. One encoder's in one view are the same in every model of a fold, but for a
+        factor, so the models share them."""
+        if len(support) > MOST_SHARED_ROWS or support.width < FEWEST_SHARED_COLUMNS:
+            return self.support_ @ self.support_.T
+        owners = np.array([f"{block.kind} {block.view} {block.source}" for block in support.blocks])
+        widths = [block.width for block in support.blocks]
+        is_wide = pd.Series(widths).groupby(owners).transform("sum").to_numpy() >= FEWEST_SHARED_COLUMNS
+        is_shared = is_wide & np.array([block.kind == EMBEDDING for block in support.blocks])
+        rest = self.support_[:, ~is_shared.repeat(widths)]
+        gram = rest @ rest.T
+        for owner in dict.fromkeys(owners[is_shared]):
+            own = support.only([block for block, name in zip(support.blocks, owners, strict=True) if name == owner])
+            alone = BlockScaler().fit(own)
+            share = self.scaler_.variance_[(owners == owner).repeat(widths)].sum() / (alone.variance_.sum() or 1)
+            gram += float(share) * own.remembered("gram", partial(_inner_products, own, alone))["gram"]
+        return gram
 
     def _rbf(
         self, first: np.ndarray, first_norms: np.ndarray, second: np.ndarray, second_norms: np.ndarray
     ) -> np.ndarray:
-        exponent = first @ second.T
+        return self._rbf_of(first @ second.T, first_norms, second_norms)
+
+    def _rbf_of(self, exponent: np.ndarray, first_norms: np.ndarray, second_norms: np.ndarray) -> np.ndarray:
+        """From the rows' inner products, which it overwrites."""
         exponent *= 2
         exponent -= first_norms[:, None]
         exponent -= second_norms
@@ -118,15 +151,16 @@ class KernelHead(Head):
         return np.concatenate([kernel @ self.coefficients_ for kernel in self._kernels(features)])
 
     def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
-        """The kernel is a product of one factor per player. An absent player's factor is its mean over training rows.
+        """The kernel is a product of one factor per feature group. An absent feature group's factor is its mean over
+        training rows.
         Shapley values are then the integral of a polynomial along the line from all absent to all present (Owen's
         multilinear extension), which Gauss-Legendre quadrature gives with no sampling."""
         support = self.support_.astype(self.support_norms_.dtype, copy=False)
 
         def factors(rows: np.ndarray, norms: np.ndarray) -> np.ndarray:
-            by_player = zip(player_spans(features.blocks), norms, self.support_norms_, strict=True)
+            by_group = zip(group_spans(features.blocks), norms, self.support_norms_, strict=True)
             return np.stack(
-                [self._rbf(rows[:, span], own, support[:, span], theirs) for span, own, theirs in by_player], axis=1
+                [self._rbf(rows[:, span], own, support[:, span], theirs) for span, own, theirs in by_group], axis=1
             )
 
         absent = factors(support[self.background_], self.support_norms_[:, self.background_]).mean(axis=0) + 1e-20
@@ -141,6 +175,11 @@ class KernelHead(Head):
                     others += np.divide(float(weight) * mixed.prod(axis=0), mixed, out=mixed)
                 values.append((others * change) @ self.coefficients_)
         return np.array(values), absent.prod(axis=0) @ self.coefficients_
+
+
+def _inner_products(features: Features, scaler: BlockScaler) -> Arrays:
+    scaled = scaler.scale(features).values
+    return {"gram": scaled @ scaled.T}
 
 
 def _mean_shift(centred: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:

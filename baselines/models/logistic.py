@@ -1,19 +1,20 @@
 """The logistic head, and its sparse form for concept bottlenecks."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from baselines.models.calibration import Affine
-from baselines.models.components import COMPONENTS, narrow
-from baselines.models.head import Head, Training
-from baselines.models.tuning import centred, climb, cross_predict, log_loss, log_prior
-from baselines.splits import Split
-from features.blocks import player_spans
-from features.matrix import Features
+from dermprobe.baselines.models.calibration import Affine
+from dermprobe.baselines.models.components import COMPONENTS, reduce_features
+from dermprobe.baselines.models.head import Head, Training
+from dermprobe.baselines.models.splits import Split
+from dermprobe.baselines.models.tuning import centred, cross_predict, line_search, log_loss, log_prior
+from dermprobe.features.matrix.blocks import Block, group_spans
+from dermprobe.features.matrix.features import Features
 
 STRENGTHS = (0.003, 0.03, 0.1, 0.3, 1, 3, 10, 30, 300)
 
@@ -32,14 +33,29 @@ def fit_logistic(inputs: np.ndarray, labels: np.ndarray, classes: int, **options
 
 
 class LogisticHead(Head):
-    """Multinomial logistic regression, with C tuned by held-out log loss."""
+    """Multinomial logistic regression, on `n_components` of each view. With `C` None, it is tuned by log loss."""
+
+    saved_as = "LogisticHead"
+
+    def __init__(
+        self,
+        blocks: Sequence[Block] | None = None,
+        random_state: int = 0,
+        C: float | None = None,
+        n_components: int = COMPONENTS,
+    ) -> None:
+        super().__init__(blocks, random_state)
+        self.C = C
+        self.n_components = n_components
 
     def _options(self) -> dict[str, Any]:
         return {}
 
     def _fit(self, training: Training) -> np.ndarray:
         labels, classes = training.labels, len(self.classes_)
-        axes, parts = zip(*narrow(training.features, self.scaler_, COMPONENTS, self.random_state), strict=True)
+        axes, parts = zip(
+            *reduce_features(training.features, self.scaler_, self.n_components, self.random_state), strict=True
+        )
         inputs = np.hstack(parts)
 
         def fit(rows: np.ndarray | slice, strength: float) -> Affine:
@@ -52,7 +68,7 @@ class LogisticHead(Head):
             scores = held_out(training.sample_splits, strength)
             return log_loss(scores, labels[training.sample]), scores
 
-        tuned = climb(STRENGTHS, 3, trial)
+        tuned = line_search(STRENGTHS, 3, trial, fixed=self.C)
         self._note("C", tuned.value, tuned.at_edge)
         fitted = fit(slice(None), tuned.value)
         slopes = np.split(fitted.matrix, np.cumsum([own.shape[1] for own in axes])[:-1])
@@ -68,11 +84,11 @@ class LogisticHead(Head):
         return values.sum(axis=1) + base
 
     def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
-        def by_player(scaled: np.ndarray) -> np.ndarray:
+        def by_group(scaled: np.ndarray) -> np.ndarray:
             matrix = self.linear_.matrix.astype(scaled.dtype)
-            return np.stack([scaled[:, span] @ matrix[span] for span in player_spans(features.blocks)], axis=1)
+            return np.stack([scaled[:, span] @ matrix[span] for span in group_spans(features.blocks)], axis=1)
 
-        return centred(self.scaler_.apply(features, by_player).astype(float)), centred(self.linear_.bias)
+        return centred(self.scaler_.apply(features, by_group).astype(float)), centred(self.linear_.bias)
 
 
 class SparseLogisticHead(LogisticHead):

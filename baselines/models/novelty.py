@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from sklearn.metrics import euclidean_distances
 
-from baselines.models.fusion import BlockScaler
-from features.blocks import EMBEDDING, Block
-from features.matrix import Features
+from dermprobe.baselines.models.fusion import BlockScaler
+from dermprobe.features.matrix.blocks import EMBEDDING, Block
+from dermprobe.features.matrix.features import Features
 
 REFERENCE_ROWS = 512
 TRIAL_ROWS = 1024

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from baselines.models.head import Head, Training
-from features.matrix import Features
+from dermprobe.baselines.models.head import Head, Training
+from dermprobe.features.matrix.features import Features
 
 
 class PrevalenceHead(Head):

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from scipy.special import log_softmax
 
-from baselines.splits import Split, assign_folds, in_row_order, splits_of
+from dermprobe.baselines.models.splits import Split, assign_folds, in_row_order, splits_of
 
 Result = TypeVar("Result")
 
@@ -17,11 +17,17 @@ class Tuned(NamedTuple, Generic[Result]):
     result: Result
 
 
-def climb(
-    grid: Sequence[float], start: float, trial: Callable[[float], tuple[float, Result]], enough: float = 0
+def line_search(
+    grid: Sequence[float],
+    start: float,
+    trial: Callable[[float], tuple[float, Result]],
+    enough: float = 0,
+    fixed: float | None = None,
 ) -> Tuned[Result]:
-    """Walks the grid from `start` while the trial's loss falls. These losses have one minimum, so that finds what
-    a full search would, mostly in three trials."""
+    """Walks the grid from `start` while the trial's loss falls, unless the user has `fixed` the value. These losses
+    have one minimum, so that finds what GridSearchCV would, mostly in three trials where it needs seven to nine."""
+    if fixed is not None:
+        return Tuned(fixed, False, trial(fixed)[1])
     best = first = grid.index(start)
     lowest, result = trial(start)
     for step in (1, -1):

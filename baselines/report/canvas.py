@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from cycler import cycler
 from matplotlib.axes import Axes
@@ -57,12 +58,11 @@ def heatmap(axes: Axes, shades: pd.DataFrame, texts: pd.DataFrame) -> None:
     axes.set_yticks([place + 0.5 for place in range(len(shades))], short(shades.index))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    for row, (row_shades, row_texts) in enumerate(
-        zip(shades.to_numpy(), texts.to_numpy(), strict=True) if shades.shape[1] <= 15 else ()
-    ):
-        for column, (shade, text) in enumerate(zip(row_shades, row_texts, strict=True)):
-            colour = "white" if shade > 0.6 else "black"
-            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=7.5, color=colour, in_layout=False)
+    if shades.shape[1] > 15:
+        return
+    for (row, column), shade in np.ndenumerate(shades.to_numpy()):
+        colour, text = "white" if shade > 0.6 else "black", texts.iat[row, column]
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=7.5, color=colour, in_layout=False)
 
 
 def render(name: str, drawing: Drawing, synthetic: bool) -> dict[str, bytes]:

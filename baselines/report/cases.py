@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from baselines.explain.cases import Case, Picture
-from baselines.report.page import templates
-from features import images
-from features.cohort import Cohort
+from dermprobe.baselines.explain.cases import Case, Picture
+from dermprobe.baselines.report.page import templates
+from dermprobe.features.data.cohort import Cohort
+from dermprobe.features.data.pictures import images
 
 SIDE, NEIGHBOUR_SIDE = 320, 130
 MOST_PAIRS = 40
@@ -76,10 +76,10 @@ def _with_map(picture: Picture) -> list[bytes]:
         return [_jpeg(image)] if image else []
     evidence = evidence_map(picture, image.size)[..., None]
     strength = 0.85 * np.abs(evidence) / (np.abs(evidence).max() or 1)
-    blended = (1 - strength) * np.asarray(image.convert("L"))[..., None] + strength * np.where(
+    ensembled = (1 - strength) * np.asarray(image.convert("L"))[..., None] + strength * np.where(
         evidence > 0, FOR, AGAINST
     )
-    return [_jpeg(image), _jpeg(Image.fromarray(blended.astype(np.uint8)))]
+    return [_jpeg(image), _jpeg(Image.fromarray(ensembled.astype(np.uint8)))]
 
 
 def _bars(case: Case) -> list[dict[str, object]]:
@@ -87,6 +87,12 @@ def _bars(case: Case) -> list[dict[str, object]]:
     levels = case.base + np.cumsum([0, *(effect for *_, effect in case.steps)])
     places = 100 * (levels - levels.min()) / (np.ptp(levels) or 1)
     return [
-        {"player": player, "value": value, "effect": effect, "left": min(start, end), "width": abs(end - start)}
-        for (player, value, effect), start, end in zip(case.steps, places, places[1:], strict=False)
+        {
+            "feature_group": feature_group,
+            "value": value,
+            "effect": effect,
+            "left": min(start, end),
+            "width": abs(end - start),
+        }
+        for (feature_group, value, effect), start, end in zip(case.steps, places, places[1:], strict=False)
     ]

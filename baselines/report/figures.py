@@ -6,23 +6,24 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from baselines.report.canvas import BLUE, GREY, LONGEST_CLASS, ORANGE, Drawing, canvas, heatmap, render, short
-from baselines.report.shap_figures import shap_drawings
-from baselines.report.tables import metric_name, ranked_models
-from baselines.results.curves import Curves, Line
-from baselines.results.findings import Findings
-from baselines.results.scoring import headline
+from dermprobe.baselines.evaluation.curves import Curves, Line
+from dermprobe.baselines.evaluation.results import Results
+from dermprobe.baselines.evaluation.scoring import headline
+from dermprobe.baselines.explain.explanations import Explanations
+from dermprobe.baselines.report.canvas import BLUE, GREY, LONGEST_CLASS, ORANGE, Drawing, canvas, heatmap, render, short
+from dermprobe.baselines.report.shap_figures import shap_drawings
+from dermprobe.baselines.report.tables import metric_name, ranked_models
 
 
-def draw_figures(findings: Findings) -> dict[str, bytes]:
-    curves, binary = findings.curves, findings.truth.binary
+def draw_figures(results: Results, explanations: Explanations | None) -> dict[str, bytes]:
+    curves, binary = results.curves, results.labelled.binary
     drawings: dict[str, Drawing] = {
         "confusion-counts": partial(_confusion, curves.confusion, by_row=False),
         "confusion-by-row": partial(_confusion, curves.confusion, by_row=True),
     }
-    ranked = ranked_models(findings)
-    if ranked["low"].notna().iloc[0]:
-        drawings["models"] = partial(_forest, ranked.dropna(subset="low"), metric_name(headline(findings.truth)))
+    ranked = ranked_models(results)
+    if ranked["low"].notna()[results.lead.name]:
+        drawings["models"] = partial(_forest, ranked.dropna(subset="low"), metric_name(headline(results.labelled)))
     if curves.roc:
         drawings["roc"] = partial(_roc, curves)
         drawings["precision-recall"] = partial(_precision_recall, curves)
@@ -32,12 +33,12 @@ def draw_figures(findings: Findings) -> dict[str, bytes]:
         drawings["decision-curve"] = partial(_decision_curve, curves.benefit)
     if len(curves.risks):
         drawings["risk"] = partial(_risks, curves.risks)
-    if findings.explanations:
-        drawings |= shap_drawings(findings.explanations, findings.truth)
+    if explanations:
+        drawings |= shap_drawings(explanations.summary, results.labelled)
     return {
         file: content
         for name, drawing in drawings.items()
-        for file, content in render(name, drawing, findings.cohort.synthetic).items()
+        for file, content in render(name, drawing, results.cohort.synthetic).items()
     }
 
 

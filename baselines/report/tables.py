@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from baselines.results.findings import Findings
-from baselines.results.scoring import headline
-from baselines.results.tables import ALL, TEST
+from dermprobe.baselines.evaluation.measuring import ALL, TEST
+from dermprobe.baselines.evaluation.results import Results
+from dermprobe.baselines.evaluation.scoring import headline
+from dermprobe.baselines.explain.explanations import Explanations
 
 NAMES = {
     "macro_f1": "Macro F1",
@@ -58,44 +59,51 @@ def _texts(rows: pd.DataFrame, index: str, columns: str, digits: int = 3) -> pd.
     return table.reindex(index=rows[index].unique(), columns=rows[columns].unique()).fillna(NOTHING)
 
 
-def _overall(findings: Findings) -> pd.DataFrame:
-    rows = findings.metrics
+def _overall(results: Results) -> pd.DataFrame:
+    rows = results.metrics
     return rows[(rows["subgroup"] == ALL) & ~rows["metric"].str.contains(":")]
 
 
-def ranked_models(findings: Findings) -> pd.DataFrame:
+def ranked_models(results: Results) -> pd.DataFrame:
     """Each model's headline metric: the lead first, then from best to worst."""
-    rows = _overall(findings)
+    rows = _overall(results)
     rows = (
-        rows[rows["metric"] == headline(findings.truth)]
+        rows[rows["metric"] == headline(results.labelled)]
         .set_index("model")
-        .reindex([model.name for model in findings.models])
+        .reindex([model.name for model in results.models])
     )
-    return pd.concat([rows.iloc[:1], rows.iloc[1:].sort_values("value", ascending=False, kind="stable")])
+    return pd.concat(
+        [
+            rows.loc[[results.lead.name]],
+            rows.drop(results.lead.name).sort_values("value", ascending=False, kind="stable"),
+        ]
+    )
 
 
-def models_table(findings: Findings) -> pd.DataFrame:
+def models_table(results: Results) -> pd.DataFrame:
     shown = (
-        ["auroc", "sensitivity", "specificity"] if findings.truth.binary else ["macro_f1", "balanced_accuracy", "auroc"]
+        ["auroc", "sensitivity", "specificity"]
+        if results.labelled.binary
+        else ["macro_f1", "balanced_accuracy", "auroc"]
     )
-    rows = _overall(findings)
+    rows = _overall(results)
     table = _texts(rows[rows["metric"].isin(shown)], "model", "metric").reindex(
-        ranked_models(findings).index, columns=shown
+        ranked_models(results).index, columns=shown
     )
-    table.insert(0, "Description", pd.Series({model.name: model.about for model in findings.models}))
+    table.insert(0, "Description", pd.Series({model.name: model.about for model in results.models}))
     if rows["n"].nunique() > 1:
         table["Lesions"] = rows.groupby("model")["n"].first()
     return table.rename(columns=metric_name).rename_axis("Model").reset_index()
 
 
-def comparisons_table(findings: Findings) -> pd.DataFrame:
-    compared = findings.comparisons.set_index("model")
-    compared = compared.loc[[name for name in ranked_models(findings).index if name in compared.index]]
+def comparisons_table(results: Results) -> pd.DataFrame:
+    compared = results.comparisons.set_index("model")
+    compared = compared.loc[[name for name in ranked_models(results).index if name in compared.index]]
     table = pd.DataFrame(
         {
             "Model": compared.index,
             "Metric": compared["metric"].map(metric_name).array,
-            f"Lead of {findings.models[0].name}": [
+            f"Lead of {results.lead.name}": [
                 with_interval(*row) for row in compared[["difference", "low", "high"]].to_numpy(float)
             ],
             "p (Holm)": compared["p_holm"].map(p_value).array,
@@ -106,43 +114,41 @@ def comparisons_table(findings: Findings) -> pd.DataFrame:
     return table
 
 
-def parts_table(findings: Findings) -> pd.DataFrame:
+def parts_table(results: Results) -> pd.DataFrame:
     rows = [
         (inputs, model, with_interval(*value), with_interval(*loss) if place else NOTHING)
-        for place, (model, inputs, value, loss) in enumerate(findings.parts.to_numpy())
+        for place, (model, inputs, value, loss) in enumerate(results.parts.to_numpy())
     ]
     return pd.DataFrame(
-        rows if rows[1:] else [], columns=["Inputs", "Model", metric_name(headline(findings.truth)), "Drop"]
+        rows if rows[1:] else [], columns=["Inputs", "Model", metric_name(headline(results.labelled)), "Drop"]
     )
 
 
-def details_table(findings: Findings) -> pd.DataFrame:
+def details_table(results: Results) -> pd.DataFrame:
     """Every overall metric of the featured models, and of the lead on any labelled test set."""
-    rows = findings.metrics[~findings.metrics["metric"].str.contains(":")]
-    rows = rows[rows["model"].isin(findings.featured) & rows["subgroup"].isin([ALL, TEST])]
+    rows = results.metrics[~results.metrics["metric"].str.contains(":")]
+    rows = rows[rows["model"].isin(results.featured) & rows["subgroup"].isin([ALL, TEST])]
     rows = rows.assign(column=rows["model"].mask(rows["subgroup"] == TEST, rows["model"] + " on the test set"))
     return _texts(rows, "metric", "column").rename(index=metric_name).rename_axis("Metric").reset_index()
 
 
-def classes_table(findings: Findings) -> pd.DataFrame:
-    rows = findings.metrics
-    rows = rows[
-        (rows["model"] == findings.models[0].name) & (rows["subgroup"] == ALL) & rows["metric"].str.contains(":")
-    ]
+def classes_table(results: Results) -> pd.DataFrame:
+    rows = results.metrics
+    rows = rows[(rows["model"] == results.lead.name) & (rows["subgroup"] == ALL) & rows["metric"].str.contains(":")]
     if rows.empty:
         return pd.DataFrame()
     parts = rows["metric"].str.split(":", n=1, expand=True)
     table = _texts(rows.assign(metric=parts[0], Class=parts[1]), "Class", "metric", digits=2)[list(PER_CLASS)]
-    table.insert(0, "Lesions", findings.curves.confusion.sum(axis=1))
+    table.insert(0, "Lesions", results.curves.confusion.sum(axis=1))
     return table.rename(columns=metric_name).reset_index()
 
 
-def subgroups_table(findings: Findings) -> pd.DataFrame:
-    rows = findings.metrics
-    rows = rows[(rows["model"] == findings.models[0].name) & ~rows["subgroup"].isin([ALL, TEST])]
+def subgroups_table(results: Results) -> pd.DataFrame:
+    rows = results.metrics
+    rows = rows[(rows["model"] == results.lead.name) & ~rows["subgroup"].isin([ALL, TEST])]
     if rows.empty:
         return pd.DataFrame()
-    shown = ["auroc", "sensitivity", "specificity"] if findings.truth.binary else ["macro_f1", "accuracy", "auroc"]
+    shown = ["auroc", "sensitivity", "specificity"] if results.labelled.binary else ["macro_f1", "accuracy", "auroc"]
     table = _texts(rows, "subgroup", "metric", digits=2).reindex(columns=shown, fill_value=NOTHING)
     table[shown[0]] = table[shown[0]].replace(NOTHING, "too small to judge")
     table.insert(0, "Lesions", rows.groupby("subgroup")["n"].first())
@@ -154,19 +160,19 @@ def _rounded(table: pd.DataFrame, digits: int = 2) -> pd.DataFrame:
     return table.map(lambda cell: estimate(cell, digits=digits) if isinstance(cell, float) else cell)
 
 
-def paper_tables(findings: Findings) -> dict[str, pd.DataFrame]:
+def paper_tables(results: Results, explanations: Explanations | None) -> dict[str, pd.DataFrame]:
     tables = {
-        "models": models_table(findings),
-        "comparisons": comparisons_table(findings),
-        "parts": parts_table(findings),
-        "details": details_table(findings),
-        "classes": classes_table(findings),
-        "subgroups": subgroups_table(findings),
-        "confusion": findings.curves.confusion.rename_axis("True class").reset_index(),
+        "models": models_table(results),
+        "comparisons": comparisons_table(results),
+        "parts": parts_table(results),
+        "details": details_table(results),
+        "classes": classes_table(results),
+        "subgroups": subgroups_table(results),
+        "confusion": results.curves.confusion.rename_axis("True class").reset_index(),
     }
-    for name, table in findings.tables.items():
+    for name, table in (results.tables | (explanations.tables if explanations else {})).items():
         headed = table if name == "bottleneck" else table.rename(columns=metric_name)
         tables[name] = _rounded(headed)
-    if findings.explanations:
-        tables["importance"] = _rounded(findings.explanations.by_model.rename_axis("Input").reset_index(), digits=3)
+    if explanations:
+        tables["importance"] = _rounded(explanations.summary.by_model.rename_axis("Input").reset_index(), digits=3)
     return {name: table for name, table in tables.items() if len(table)}

@@ -12,12 +12,12 @@ from typing import Any
 
 import cloudpickle
 
-from features.errors import InputError
-from features.files import scratch_folder
-from features.parallel.pool import Pool
-from features.parallel.worker import Call, Worker
-from features.progress import console
-from features.versions import installation
+from dermprobe.features.common.errors import InputError
+from dermprobe.features.common.files import scratch_folder
+from dermprobe.features.common.progress import console
+from dermprobe.features.common.versions import installation
+from dermprobe.features.parallel.pool import Pool
+from dermprobe.features.parallel.worker import Call, Worker
 
 CONNECT_SECONDS = 10
 # A process whose run has gone silent gives its memory and its GPU back after this long.

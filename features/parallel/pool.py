@@ -7,7 +7,7 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, Self
 
-from features.parallel.worker import Call
+from dermprobe.features.parallel.worker import Call
 
 
 class Runner(Protocol):

@@ -1,7 +1,8 @@
 """A child process that runs calls, and ends when its parent does, however the parent ends.
 
 Encoders and fits get separate ones. That keeps torch out of the main process: cached runs start quickly, its memory is
-returned when extraction ends, and it never shares a process with LightGBM, which crashes on macOS.
+returned when extraction ends, and it never shares a process with LightGBM, which crashes on macOS. loky's workers
+would not do: they outlive a killed parent, cannot each have their own GPU, and report nothing until a call ends.
 """
 
 import _thread
@@ -20,6 +21,8 @@ from queue import SimpleQueue
 from typing import IO, Any
 
 import cloudpickle
+
+import dermprobe
 
 # What a call yields reaches the parent at once, so it can report progress. It may not yield None.
 Call = Callable[[], Generator[Any, None, None]]
@@ -76,8 +79,8 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         environment = {**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1", **self.environment}
-        # -P and the path: a `features` in the user's working folder must not stand in for this one.
-        search_path = [str(Path(__file__).parents[2]), environment.get("PYTHONPATH")]
+        # The worker must find this copy of dermprobe, even if it is a clone that was never installed.
+        search_path = [environment.get("PYTHONPATH"), str(Path(dermprobe.__file__).parents[1])]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
         command = [sys.executable, "-P", "-u", "-m", __name__]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)

@@ -1,0 +1,152 @@
+"""`dermprobe run`: the sweep and its report."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import joblib
+
+from dermprobe.baselines.commands.common import (
+    Data,
+    announce,
+    announce_exclusions,
+    load_cohort,
+    recipe_for,
+    show_result,
+    with_matching,
+)
+from dermprobe.baselines.commands.inputs import inputs_of, paths_in
+from dermprobe.baselines.commands.settings import Settings, settings_for
+from dermprobe.baselines.evaluation.sweep_results import evaluate_sweep
+from dermprobe.baselines.explain.explanations import explain
+from dermprobe.baselines.external.deciding import as_logits, external_predictions
+from dermprobe.baselines.external.matching import ExternalModel, match_external, read_files
+from dermprobe.baselines.report.terminal import say
+from dermprobe.baselines.runs.files import manifest, result_files, test_set_files
+from dermprobe.baselines.runs.folder import MANIFEST, is_current, publish, require_replaceable
+from dermprobe.baselines.runs.model import model_files
+from dermprobe.baselines.runs.result import Result
+from dermprobe.baselines.runs.sheets import file_names
+from dermprobe.baselines.training.final import final_model
+from dermprobe.baselines.training.labels import training_lesions
+from dermprobe.baselines.training.plan import named_heads, plan_sweep
+from dermprobe.baselines.training.scheduler import fitter_for
+from dermprobe.baselines.training.sweep import folds_of, run_sweep, whole_fold
+from dermprobe.features.cache.store import Store
+from dermprobe.features.common.errors import InputError
+from dermprobe.features.common.files import scratch_folder
+from dermprobe.features.common.progress import console
+from dermprobe.features.common.versions import installation
+from dermprobe.features.matrix import build
+from dermprobe.features.matrix.build import Embedded
+from dermprobe.features.matrix.columns import metadata_blocks
+from dermprobe.features.matrix.features import Features
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self.last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        now = time.perf_counter()
+        self.seconds[stage], self.last = round(now - self.last, 2), now
+
+
+def run(data: Data = None, **options: Any) -> Result:
+    """Cross-validates every model on `data`, fits `final` on all of it, and writes the run's folder."""
+    settings, watch = settings_for("run", options), Stopwatch()
+    store, cohort = Store(settings.cache), load_cohort(data, settings)
+    folder = settings.out or Path("reports", file_names([cohort.name])[cohort.name])
+    recipe, metadata = recipe_for(cohort, settings), metadata_blocks(cohort)
+    # Faults that would end the run are raised before the slow part.
+    inputs = inputs_of(data, settings)
+    require_replaceable(folder, inputs)
+    named_heads(settings.head_list)
+    training_lesions(cohort, settings.folds, settings.seed)
+    answers = read_files(settings.predictions or (), cohort, settings.mapping)
+    match_external(cohort, answers, settings.scores or ())
+    if not (recipe.encoders or metadata or recipe.concepts != build.NONE):
+        raise InputError(f"With --encoders none, {cohort.name} has no features. Name some with --metadata.")
+    announce(cohort)
+    watch.lap("read")
+
+    embedded = build.embed(cohort, recipe, store)
+    announce_exclusions(embedded.cohort)
+    if embedded.targets:
+        console.print(f"Embedded {embedded.newly_embedded:,} images; the rest were in the cache.")
+    with scratch_folder(store.root) as scratch:
+        features = build.lesion_features(embedded, metadata, scratch)
+        ours = [entry.name for entry in plan_sweep(features.blocks, settings.head_list, settings.seed).entries]
+        externals = match_external(embedded.cohort, answers, settings.scores or (), taken=ours)
+        watch.lap("embed")
+        fingerprint = _fingerprint(data, embedded, features, externals, settings)
+        if fingerprint and is_current(folder, fingerprint):
+            console.print(f"{folder} already holds this run: the data, the settings and the code are unchanged.")
+            return Result(folder)
+        files = _compute(embedded, features, externals, settings, watch, data=data, fingerprint=fingerprint)
+    publish(files, folder, inputs)
+    return Result(folder, files)
+
+
+def _fingerprint(
+    data: Data, embedded: Embedded, features: Features, externals: list[ExternalModel], settings: Settings
+) -> str | None:
+    """A name for all that decides a run's files. None with a user's own estimator, whose code may have changed."""
+    if settings.has_own_heads:
+        return None
+    recipes = [target.recipe for target in embedded.targets.values()]
+    given = paths_in(data), embedded.cohort, embedded.recipe, recipes, features.blocks, features.digests(), externals
+    return joblib.hash([given, settings.model_dump(), installation()], "sha1")
+
+
+def _compute(
+    embedded: Embedded,
+    features: Features,
+    externals: list[ExternalModel],
+    settings: Settings,
+    watch: Stopwatch,
+    **notes: object,
+) -> dict[str, bytes]:
+    """The run's files. `notes` go into its manifest."""
+    cohort = embedded.cohort
+    labelled = training_lesions(cohort, settings.folds, settings.seed)
+    plan = plan_sweep(features.blocks, settings.head_list, settings.seed, settings.mix, [own.name for own in externals])
+    folds = folds_of(labelled) | whole_fold(labelled, len(cohort.lesions))
+    logits = {external.name: as_logits(external.scores) for external in externals}
+    store, options = Store(settings.cache), settings.options
+    fitter = fitter_for(features, store, settings.workers, settings.scheduler, settings.has_own_heads)
+    sweep = run_sweep(plan, features, labelled, folds, fitter, logits)
+    final = final_model(sweep, features, options)
+    watch.lap("fit")
+
+    others = external_predictions(externals, labelled, options, settings.threshold)
+    results = with_matching(evaluate_sweep(cohort, sweep, final, others, options), externals)
+    watch.lap("statistics")
+    explanations = explain(results, sweep, features, embedded.recipe, store)
+    watch.lap("explain")
+    columns = settings.model_dump(include={"image", "lesion", "view"}, exclude_none=True)
+    files = result_files(results, explanations) | test_set_files(cohort, final.test)
+    files |= model_files(final, embedded, features.blocks, columns)
+    watch.lap("report")
+
+    files[MANIFEST] = manifest(
+        "run",
+        results,
+        settings.model_dump(),
+        encoders={name: target.recipe for name, target in embedded.targets.items()},
+        concepts=embedded.recipe.concepts,
+        embedded_images=embedded.newly_embedded,
+        fitted_models=sorted({name for name, _ in sweep.computed}),
+        tuned={name: [sweep.fits[name, number].tuned for number in sweep.numbers] for name in plan.models},
+        seconds=watch.seconds,
+        **notes,
+    )
+    return files
+
+
+def show(result: Result) -> None:
+    show_result(result)
+    if result.record["synthetic"]:
+        say("These lesions are synthetic, so the figures say nothing about skin. For real data, run:")
+        say("    python run_all.py milk10k")

@@ -1,0 +1,1 @@
+"""From other models' files to the same `Predictions` that ours give."""

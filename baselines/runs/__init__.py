@@ -1,0 +1,1 @@
+"""Writes and reads a run's folder. It computes nothing."""

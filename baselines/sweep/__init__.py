@@ -1,1 +1,0 @@
-"""From feature blocks to out-of-fold predictions."""

@@ -1,0 +1,1 @@
+"""From `Features` to `Predictions`: folds, the plan of the sweep, and fitting."""

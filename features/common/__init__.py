@@ -1,0 +1,1 @@
+"""What every other folder uses: errors, safe writing, checksums, progress and versions."""

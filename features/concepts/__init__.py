@@ -1,0 +1,1 @@
+"""Concept scores: MONET's, and estimates of them."""

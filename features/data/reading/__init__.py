@@ -1,0 +1,1 @@
+"""The steps from a data folder to a `Cohort`, which all layouts share."""

@@ -1,0 +1,134 @@
+"""Encoders as rows of data. Nothing here imports torch, so a cached run never pays for it."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from dermprobe.features.common.errors import InputError, unknown
+from dermprobe.features.data.pictures import images
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+OPENAI = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+# Part of every cache key: raise it when a change in `dermprobe.features.encoders.inference` alters any vector.
+VERSION = 1
+# A part's share of its encoder's weight in fusion, relative to the others.
+POOL_WEIGHTS = {"lesion": 1.0, "centre": 1.0, "spread": 0.5, "class": 0.5, "output": 1.0, "scene": 0.5}
+PATCH_POOLS = ("centre", "lesion", "spread")
+# Trained with QuickGELU, though their timm configs name the architecture with plain GELU.
+QUICK_GELU = re.compile(
+    r"vit_[a-z]+_patch\d+_clip_\d+\.(openai|metaclip_400m|metaclip_2pt5b|dfn[25]b)"
+    r"|vit_base_patch32_clip_224\.laion400m_e32|vit_huge_patch14_clip_224\.metaclip2_worldwide"
+)
+# timm counts the width of a CLIP tower's projection as its number of classes.
+CLIP_WIDTHS = (512, 768, 1024, 1280)
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """`source` is a hub repository, a folder or a weights file. What is `None` comes from the source's own config.
+
+    layers: the blocks (or stages) whose patch tokens are pooled, counted from 1.
+    pools: see `dermprobe.features.encoders.inference.pooling`; `class` is the last layer's class token, `output` the
+        model's own embedding, and `scene` each layer's class token beside its plain mean.
+    turns: how many of the picture's flips and rotations are averaged.
+    cost: the time that an image takes, relative to DINOv2-S, for `check`'s estimate. Unknown models count as DINOv2-B.
+    """
+
+    name: str
+    library: str
+    source: str
+    architecture: str | None = None
+    layers: tuple[int, ...] | None = None
+    pools: tuple[str, ...] = ("lesion",)
+    normalisation: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    size: int | None = None
+    crop: float = 1.0
+    turns: int = 1
+    cost: float = 3.5
+
+    @property
+    def from_timm_config(self) -> bool:
+        return self.library == "timm" and self.architecture is None
+
+    def recipe(self, file_digests: list[str]) -> dict[str, Any]:
+        """Everything that shapes a vector. The weights count by their bytes, not by where they lie."""
+        shaping = {name: value for name, value in asdict(self).items() if name not in ("name", "source", "cost")}
+        return shaping | {"weights": file_digests, "version": [VERSION, images.VERSION]}
+
+
+def timm_corrections(config_file: Path) -> dict[str, str]:
+    """The arguments that a timm model needs beyond those in its config."""
+    try:
+        config = json.loads(config_file.read_bytes())
+        name = f"{config['architecture']}.{config['pretrained_cfg']['tag']}"
+    except (ValueError, LookupError, TypeError):  # If timm cannot read it either, loading says so.
+        return {}
+    # A model that a user has fine-tuned keeps its tag, but has learned to suit the activation that it was given.
+    fine_tuned = config.get("num_classes", 0) not in (0, *CLIP_WIDTHS)
+    chosen = "act_layer" in (config.get("model_args") or {})
+    return {"act_layer": "quick_gelu"} if QUICK_GELU.fullmatch(name) and not (fine_tuned or chosen) else {}
+
+
+def _dino(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder:
+    architecture, pools = f"vit_{size}_patch14_dinov2.lvd142m", ("lesion", "spread", "class")
+    return Encoder(name, "timm", f"timm/{architecture}", architecture, layers, pools, IMAGENET, 224, cost=cost)
+
+
+def _clip(name: str, architecture: str, repository: str, layers: tuple[int, ...], cost: float) -> Encoder:
+    # OpenAI's weights also load without `-quickgelu`, and then give wrong vectors.
+    source = f"timm/{repository}_clip_224.openai"
+    return Encoder(name, "open_clip", source, f"{architecture}-quickgelu", layers, ("lesion",), OPENAI, 224, cost=cost)
+
+
+_CLIP_L14 = _clip("clip-l14", "ViT-L-14", "vit_large_patch14", (12, 16, 20), 10)
+ROWS = (
+    _dino("dinov2-s", "small", (6, 8, 10, 12), 1),
+    _dino("dinov2-b", "base", (6, 8, 10, 12), 3.5),
+    _dino("dinov2-l", "large", (12, 16, 20, 24), 12),
+    replace(_clip("clip-b32", "ViT-B-32", "vit_base_patch32", (6, 8, 10), 0.6), pools=("lesion", "scene")),
+    _clip("clip-b16", "ViT-B-16", "vit_base_patch16", (6, 8, 10), 2.3),
+    _CLIP_L14,
+    replace(_CLIP_L14, name="monet", source="suinleelab/monet", pools=("lesion", "output"), normalisation=IMAGENET),
+)
+ENCODERS = {row.name: row for row in ROWS}
+# `hf-hub:owner/name` leaves the library to `dermprobe.features.encoders.weights.with_library`.
+LIBRARIES = ("timm", "open_clip", "hf-hub")
+
+
+def parse(text: str, weights: Mapping[str, str] | None = None) -> Encoder:
+    """A name such as `dinov2-s`, `dinov2-s@crop55@336px` or `timm:resnet50.a1_in1k`.
+
+    `weights` gives local files to use in place of the hub's, by the encoder's plain name."""
+    base, *modifiers = re.split(r"@(?=[^/\\]*$)", text)
+    library, _, source = base.partition(":")
+    if library in LIBRARIES and source:
+        source = re.sub("^(hf-hub|local-dir):", "", source)  # As the libraries themselves write it.
+        on_hub = source if "/" in source else f"timm/{source}"
+        encoder = Encoder(text, library, str(Path(source).absolute()) if Path(source).exists() else on_hub)
+    elif base in ENCODERS:
+        encoder = replace(ENCODERS[base], name=text)
+    else:
+        raise unknown("encoder", base, [*ENCODERS, "timm:NAME", "open_clip:NAME", "FILE.npz", "none"])
+    if weights and base in weights:
+        path = Path(weights[base]).expanduser().absolute()
+        if not path.exists():
+            raise InputError(f"The weights for {base}, {path}, do not exist. Check the path.")
+        encoder = replace(encoder, source=str(path))
+    for modifier in modifiers:
+        encoder = _modified(encoder, modifier)
+    return encoder
+
+
+def _modified(encoder: Encoder, modifier: str) -> Encoder:
+    if crop := re.fullmatch(r"crop([1-9]\d)", modifier):
+        return replace(encoder, crop=int(crop[1]) / 100)
+    if size := re.fullmatch(r"([1-9]\d\d)px", modifier):
+        return replace(encoder, size=int(size[1]))
+    if turns := re.fullmatch(r"turns([1-8])", modifier):
+        return replace(encoder, turns=int(turns[1]))
+    if modifier == "centre":
+        return replace(encoder, pools=("centre", "class"))
+    raise InputError(f"'@{modifier}' in '{encoder.name}' is not a variant. Use @crop55, @336px, @turns2 or @centre.")

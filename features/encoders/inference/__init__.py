@@ -1,0 +1,1 @@
+"""Everything that needs torch. It runs only in the workers of `dermprobe.features.parallel`."""

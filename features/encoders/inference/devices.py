@@ -1,0 +1,36 @@
+"""Which device the encoders run on."""
+
+import sys
+from collections.abc import Iterator
+from functools import cache
+
+import torch
+
+from dermprobe.features.common.errors import InputError
+
+
+def count_gpus() -> Iterator[int]:
+    yield torch.cuda.device_count()
+
+
+@cache
+def choose_device(name: str) -> torch.device:
+    best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    device = torch.device(best if name == "auto" else name)
+    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if (device.index or 0) >= present[device.type]:
+        raise InputError(f"--device {name} is not available on this machine. Use --device auto.")
+    try:
+        # torch also lists a card that it has no kernels for, or whose driver is too old. Only running something tells.
+        ones = torch.ones(1, 1, 2, 2, device=device)
+        torch.nn.functional.conv2d(ones, ones).item()
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0]
+        problem = f"torch {torch.__version__} cannot use {device} ({reason})."
+        if name != "auto":
+            raise InputError(
+                f"{problem} Install a torch that suits the card and its driver, or use --device cpu."
+            ) from error
+        print(f"{problem} Using the CPU.", file=sys.stderr)
+        return torch.device("cpu")
+    return device

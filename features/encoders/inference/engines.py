@@ -1,0 +1,105 @@
+"""The fastest way to run an encoder on this machine that keeps its vectors right."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from dermprobe.features.common.checksums import name_of, read_with_checksum, write_with_checksum
+from dermprobe.features.common.errors import InputError
+from dermprobe.features.common.versions import code_digest, version_of
+from dermprobe.features.data.pictures.images import Framing
+from dermprobe.features.encoders.inference.devices import choose_device
+from dermprobe.features.encoders.inference.openvino_engine import OpenVinoEngine, convert, processor
+from dermprobe.features.encoders.inference.torch_engine import TorchEngine
+from dermprobe.features.encoders.jobs import Hardware, Target
+
+LOWEST_COSINE = 0.999
+
+_started: dict[tuple[Path, Hardware], "Engine"] = {}
+
+
+@dataclass(frozen=True)
+class Engine:
+    """`run` takes bytes (batch, size, size, 3) in this framing, and returns the outputs of a `Network`."""
+
+    framing: Framing
+    parts: list[str]
+    run: Callable[[Any], list[np.ndarray]]
+
+    def __call__(self, pixels: Any) -> list[np.ndarray]:
+        """An image may overflow where the probe did not, and such a vector must never reach the cache."""
+        outputs = self.run(pixels)
+        if not all(np.isfinite(part).all() for part in outputs):
+            raise InputError("An encoder gave values that are not finite. Try --float32, or else check its weights.")
+        return outputs
+
+
+def engine_for(target: Target, hardware: Hardware) -> Engine:
+    """It is kept for this process's later calls."""
+    if (key := (target.shard_folder.folder, hardware)) not in _started:
+        device = choose_device(hardware.device)
+        path = _compiled_path(target) if device.type == "cpu" and version_of("openvino") else None
+        _started[key] = (path and _restore(path)) or _build(target, device, hardware.exact, path)
+    return _started[key]
+
+
+def _compiled_path(target: Target) -> Path:
+    code = [code_digest("features/encoders/inference/*.py"), *map(version_of, ("openvino", "timm", "open_clip_torch"))]
+    return target.store.root / "engines" / name_of([target.recipe, code, processor()])
+
+
+def _restore(path: Path) -> Engine | None:
+    """A model compiled earlier, which saves importing its library and converting it: most of a small job's time."""
+    if (content := read_with_checksum(path)) is None:
+        return None
+    line, _, model = content.partition(b"\n")
+    notes = json.loads(line)
+    engine = Engine(Framing(**notes["framing"]), notes["parts"], OpenVinoEngine(model, notes["half"]))
+    return engine if _is_faithful(engine, np.array(notes["reference"])) else None
+
+
+def _build(target: Target, device: torch.device, exact: bool, path: Path | None) -> Engine:
+    """With OpenVINO if there is a `path` to save it to. `exact` keeps to float32; otherwise the device's half precision
+    is used, if a probe shows that it is safe."""
+    from dermprobe.features.encoders.inference.backbones import load_backbone
+    from dermprobe.features.encoders.inference.network import Network
+
+    network = Network(target.encoder, load_backbone(target.encoder, target.files), target.recipe["kind"] == "map")
+    plain = Engine(network.framing, network.parts, TorchEngine(network, device, half=False))
+    reference = _probe(plain)
+    model = convert(network, network.framing.size) if path else None
+    if device.type == "cpu" and model is None:
+        return plain
+    for half in (False,) if exact else (True, False):
+        run = TorchEngine(network, device, half) if model is None else OpenVinoEngine(model, half)
+        if _is_faithful(engine := Engine(plain.framing, plain.parts, run), reference):
+            if path and isinstance(run, OpenVinoEngine):
+                notes = {"framing": asdict(plain.framing), "parts": plain.parts, "half": half}
+                line = json.dumps(notes | {"reference": reference.tolist()})
+                write_with_checksum(path, line.encode() + b"\n" + run.saved())
+            return engine
+    return plain
+
+
+def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (first * second).sum(1) / np.linalg.norm(first, axis=1) / np.linalg.norm(second, axis=1)
+
+
+def _is_faithful(engine: Engine, reference: np.ndarray) -> bool:
+    return bool(cosines(_probe(engine), reference).min() >= LOWEST_COSINE)
+
+
+def _probe(engine: Engine) -> np.ndarray:
+    """The outputs for a grainy brown spot on skin. It is fixed, so that the choice of engine never depends on the
+    user's images."""
+    size = engine.framing.size
+    axis = np.linspace(-1, 1, size)
+    spot = np.exp(-8 * (axis[:, None] ** 2 + axis**2) ** 2)[..., None]
+    grain = np.random.default_rng(0).normal(size=(size, size, 1))
+    pixels = (np.array([215, 170, 150]) - 95 * spot + 6 * grain).astype(np.uint8)[None]
+    return np.hstack([part.reshape(1, -1) for part in engine.run(pixels)])

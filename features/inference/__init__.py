@@ -1,1 +1,0 @@
-"""Everything that needs torch. It runs only in the workers of `features.parallel`."""

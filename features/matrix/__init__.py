@@ -1,0 +1,1 @@
+"""From vectors, concepts and metadata to `Features`."""
