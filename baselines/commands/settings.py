@@ -100,6 +100,8 @@ class Settings(BaseModel):
     group: str | None = Field(None, description="the column of patient ids; or none")
     view: str | None = Field(None, description="the column of views; for images with no such column, their view")
     metadata: Names | None = Field(None, description="the columns to use as features; or none")
+    hospital: str | None = Field(None, description="the column that says where a lesion comes from; or none")
+    subgroups: Names | None = Field(None, description="columns to report by, which are not features")
     split: str | None = Field(None, description="the column that says train or test, or gives fold numbers; or none")
     scores: Names | None = Field(None, description="columns of DATA that hold other models' predictions")
     predictions: Names | None = Field(None, description="files of other models' predictions, to compare and to stack")
@@ -116,6 +118,7 @@ class Settings(BaseModel):
     sensitivity: Share = Field(0.95, description="the sensitivity to aim for")
     seed: int = Field(0, ge=0, lt=2**31, description="the seed of the folds, the models and the bootstrap")
     folds: int = Field(5, ge=2, le=50, description="the number of folds")
+    repeats: int = Field(1, ge=1, le=20, description="repeat the cross-validation on this many seeds")
     resamples: int = Field(1000, ge=100, le=10_000, description="the number of bootstrap resamples")
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="auto, cpu, cuda, cuda:N or mps")
     float32: bool = Field(False, description="run the encoders in float32, not half precision")
@@ -124,6 +127,7 @@ class Settings(BaseModel):
     )
     scheduler: str | None = Field(None, description="the address of a Dask cluster that shares the cache and the data")
     export: Place | None = Field(None, description="also write the vectors to this .npz file")
+    explain: bool = Field(False, description="also write a page that explains each call")
     challenge: bool = Field(False, description="write the challenge's format: scores above 0.5 for yes")
 
     @property
@@ -145,14 +149,38 @@ class Settings(BaseModel):
 
 
 _DATA = ("cache", "task", "image", "label", "lesion", "group", "view", "metadata", "split", "keep", "classes")
+_BREAKDOWNS = ("hospital", "subgroups")
 _FEATURES = ("preset", "encoders", "concepts", "vocabulary", "weights", "device", "float32")
 _JUDGING = ("out", "scores", "mapping", "threshold", "mix", "rule", "sensitivity", "seed", "folds", "resamples")
 OPTIONS = {
-    "run": (*_DATA, *_FEATURES, *_JUDGING, "heads", "test", "predictions", "workers", "scheduler"),
-    "check": (*_DATA, *_FEATURES, "test", "folds"),
+    "run": (
+        *_DATA,
+        *_BREAKDOWNS,
+        "repeats",
+        *_FEATURES,
+        *_JUDGING,
+        "heads",
+        "test",
+        "predictions",
+        "workers",
+        "scheduler",
+    ),
+    "check": (*_DATA, *_BREAKDOWNS, *_FEATURES, "test", "folds"),
     "embed": (*_DATA, *_FEATURES, "export", "scheduler"),
-    "predict": ("out", "challenge", "cache", "image", "lesion", "view", "encoders", "weights", "device", "scheduler"),
-    "evaluate": (*_DATA, *_JUDGING),
+    "predict": (
+        "out",
+        "challenge",
+        "explain",
+        "cache",
+        "image",
+        "lesion",
+        "view",
+        "encoders",
+        "weights",
+        "device",
+        "scheduler",
+    ),
+    "evaluate": (*_DATA, *_BREAKDOWNS, *_JUDGING),
     "cache": ("cache",),
 }
 
