@@ -19,7 +19,7 @@ from dermprobe.baselines.commands.settings import settings_for
 from dermprobe.baselines.evaluation.scoring import score
 from dermprobe.baselines.evaluation.statistics.bootstrap import resample_counts
 from dermprobe.baselines.evaluation.statistics.intervals import Estimate
-from dermprobe.baselines.report.tables import estimate
+from dermprobe.baselines.report.text import estimate
 from dermprobe.baselines.training.labels import training_lesions
 from dermprobe.baselines.training.plan import Model, plan_sweep
 from dermprobe.baselines.training.scheduler import fitter_for
@@ -48,7 +48,8 @@ def main(data: str, seeds: str, every_model: bool, landmarks: list[int], options
             models[f"kernel-{count}"] = Model(
                 f"kernel-{count}", "", clone(lead.head).set_params(exact_rows=0, landmarks=count)
             )
-        sweep = run_sweep(plan, features, labelled, folds_of(labelled), fitter_for(features, Store(settings.cache)))
+        with fitter_for(features, Store(settings.cache)) as fitter:
+            sweep = run_sweep(plan, features, labelled, folds_of(labelled), fitter)
         counts = resample_counts(labelled.groups, settings.resamples, 0)
         for model in sweep.predictions(settings.options):
             scored = score(model, labelled, model.answered, counts)

@@ -73,6 +73,8 @@ def _recipe(folder: Path) -> dict[str, Any]:
 def _describe(recipe: dict[str, Any]) -> str:
     if not recipe:
         return "vectors of an unknown encoder"
+    if recipe["kind"] == "traits":
+        return "pictures' sizes, cameras and borders"
     kind = {"image": "vectors", "text": "prompts", "map": "image maps"}[recipe["kind"]]
     model = recipe.get("name") or recipe["architecture"] or recipe["library"]
     return f"{kind}: {model}, crop {recipe['crop']:g}, weights {recipe['weights'][0][:8]}"

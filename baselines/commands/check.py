@@ -60,7 +60,7 @@ def check(data: Data, **options: Any) -> dict[str, pd.DataFrame]:
         "sizes": description.sizes(cohort),
         "cohort": description.characteristics(cohort),
         "exclusions": pd.DataFrame(left_out, columns=["what", "reason", "count", "names"]),
-        "checks": pd.DataFrame([*stops, *data_checks(cohort, settings.folds)]),
+        "checks": pd.DataFrame([*stops, *data_checks(cohort, settings.folds)]).drop(columns="weight"),
         "time": _estimate(lacking, recipe, len(cohort.lesions)),
     }
 

@@ -94,6 +94,9 @@ def show_result(result: Result) -> None:
     if len(record["featured"]) > 1 and "comparisons" in tables:
         compared = tables["comparisons"]
         print_table(compared[compared["Model"].isin(record["featured"])], "Paired differences")
+    if "hospitals" in tables:
+        print_table(tables["hospitals"].iloc[:, :5], "By hospital")
+    say(record["headline"])
     for note in record["notes"]:
         say(f"Note: {note}")
     say(f"Report: {result.folder / 'report.html'}")

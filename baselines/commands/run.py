@@ -1,6 +1,7 @@
 """`dermprobe run`: the sweep and its report."""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ from dermprobe.baselines.commands.common import (
 )
 from dermprobe.baselines.commands.inputs import inputs_of, paths_in
 from dermprobe.baselines.commands.settings import Settings, settings_for
-from dermprobe.baselines.evaluation.sweep_results import evaluate_sweep
+from dermprobe.baselines.evaluation import description
+from dermprobe.baselines.evaluation.sweep_results import evaluate_sweep, evaluate_test
 from dermprobe.baselines.explain.explanations import explain
 from dermprobe.baselines.external.deciding import as_logits, external_predictions
 from dermprobe.baselines.external.matching import ExternalModel, match_external, read_files
@@ -28,15 +30,19 @@ from dermprobe.baselines.runs.model import model_files
 from dermprobe.baselines.runs.result import Result
 from dermprobe.baselines.runs.sheets import file_names
 from dermprobe.baselines.training.final import final_model
-from dermprobe.baselines.training.labels import training_lesions
-from dermprobe.baselines.training.plan import named_heads, plan_sweep
+from dermprobe.baselines.training.fits import Fold
+from dermprobe.baselines.training.labels import LabelledLesions, labelled_lesions, test_lesions, training_lesions
+from dermprobe.baselines.training.plan import Plan, named_heads, plan_sweep
+from dermprobe.baselines.training.refits import Refits, held_out_hospitals, learning_curve, repeated
 from dermprobe.baselines.training.scheduler import fitter_for
-from dermprobe.baselines.training.sweep import folds_of, run_sweep, whole_fold
+from dermprobe.baselines.training.sweep import Sweep, folds_of, run_sweep, whole_fold
 from dermprobe.features.cache.store import Store
 from dermprobe.features.common.errors import InputError
 from dermprobe.features.common.files import scratch_folder
 from dermprobe.features.common.progress import console
 from dermprobe.features.common.versions import installation
+from dermprobe.features.data.cohort import Cohort
+from dermprobe.features.data.inspection import with_traits
 from dermprobe.features.matrix import build
 from dermprobe.features.matrix.build import Embedded
 from dermprobe.features.matrix.columns import metadata_blocks
@@ -109,19 +115,23 @@ def _compute(
     **notes: object,
 ) -> dict[str, bytes]:
     """The run's files. `notes` go into its manifest."""
-    cohort = embedded.cohort
-    labelled = training_lesions(cohort, settings.folds, settings.seed)
-    plan = plan_sweep(features.blocks, settings.head_list, settings.seed, settings.mix, [own.name for own in externals])
-    folds = folds_of(labelled) | whole_fold(labelled, len(cohort.lesions))
-    logits = {external.name: as_logits(external.scores) for external in externals}
-    store, options = Store(settings.cache), settings.options
-    fitter = fitter_for(features, store, settings.workers, settings.scheduler, settings.has_own_heads)
-    sweep = run_sweep(plan, features, labelled, folds, fitter, logits)
+    cohort, store, options = embedded.cohort, Store(settings.cache), settings.options
+    sweep, refits = _train(cohort, features, externals, settings)
     final = final_model(sweep, features, options)
     watch.lap("fit")
 
+    if embedded.recipe.encoders:
+        cohort = with_traits(cohort, store)
+    labelled, tested = sweep.labelled, test_lesions(cohort)
     others = external_predictions(externals, labelled, options, settings.threshold)
-    results = with_matching(evaluate_sweep(cohort, sweep, final, others, options), externals)
+    results = with_matching(evaluate_sweep(cohort, sweep, final, refits, others, options), externals)
+    if len(tested.ids):
+        # As two folds, so that the other models' thresholds for the test lesions come from the training lesions.
+        both = labelled_lesions(cohort, cohort.lesions["label"].notna())
+        is_test = both.ids.isin(tested.ids)
+        decided = external_predictions(externals, replace(both, folds=is_test.astype(int)), options, settings.threshold)
+        others = [model[is_test] for model in decided if model.answered[is_test].any()]
+        results = replace(results, test=evaluate_test(cohort, sweep, others, options))
     watch.lap("statistics")
     explanations = explain(results, sweep, features, embedded.recipe, store)
     watch.lap("explain")
@@ -138,11 +148,34 @@ def _compute(
         concepts=embedded.recipe.concepts,
         embedded_images=embedded.newly_embedded,
         fitted_models=sorted({name for name, _ in sweep.computed}),
-        tuned={name: [sweep.fits[name, number].tuned for number in sweep.numbers] for name in plan.models},
+        tuned={name: [sweep.fits[name, number].tuned for number in sweep.numbers] for name in sweep.plan.models},
         seconds=watch.seconds,
         **notes,
     )
     return files
+
+
+def _train(
+    cohort: Cohort, features: Features, externals: list[ExternalModel], settings: Settings
+) -> tuple[Sweep, Refits]:
+    options, seeds = settings.options, range(settings.seed, settings.seed + settings.repeats)
+    logits = {external.name: as_logits(external.scores) for external in externals}
+    plans = {seed: plan_sweep(features.blocks, settings.head_list, seed, settings.mix, list(logits)) for seed in seeds}
+    lesions = {seed: training_lesions(cohort, settings.folds, seed) for seed in seeds}
+    plan, labelled, has_test = plans[options.seed], lesions[options.seed], bool(len(test_lesions(cohort).ids))
+    folds = folds_of(labelled) | whole_fold(labelled, len(cohort.lesions))
+    store = Store(settings.cache)
+    with fitter_for(features, store, settings.workers, settings.scheduler, settings.has_own_heads) as fitter:
+
+        def fit(plan: Plan, labelled: LabelledLesions, folds: dict[int, Fold]) -> Sweep:
+            return run_sweep(plan, features, labelled, folds, fitter, logits, has_test)
+
+        sweep = fit(plan, labelled, folds)
+        hospitals = description.hospitals(cohort)[labelled.ids]
+        held_out, trained_on = held_out_hospitals(plan, labelled, hospitals, fit, options)
+        smaller = learning_curve(plan, labelled, fit, options)
+        repeats = {seed: (lesions[seed], repeated(plans[seed], lesions[seed], fit, options)) for seed in seeds[1:]}
+    return sweep, Refits(held_out, trained_on, smaller, repeats)
 
 
 def show(result: Result) -> None:

@@ -1,9 +1,9 @@
-"""Named checks: what should worry a reader. A message never holds a lesion's id."""
+"""Named checks of the data: what should worry a reader. A message never holds a lesion's id."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from enum import IntEnum
 from itertools import combinations
 
 import numpy as np
@@ -21,7 +21,12 @@ AFTER_DIAGNOSIS = re.compile(
     r"(^|_)(dx|iddx|diagnosis|benign_malignant|melanocytic|biops(y|ed|ied)|histo(patho)?logy|pathology|breslow)($|_)|^mel_"
 )
 FEWEST_IN_CLASS = 20
-UNLIKE_SHARE = 0.1
+
+
+class Weight(IntEnum):
+    """How far a failed check could change the conclusion."""
+
+    NONE, MINOR, SERIOUS, DECISIVE = range(4)
 
 
 @dataclass(frozen=True)
@@ -29,27 +34,30 @@ class Check:
     name: str
     passed: bool
     message: str
+    weight: Weight = Weight.MINOR
 
 
-def _check(name: str, found: list[str], worry: str, fine: str) -> Check:
-    return Check(name, not found, worry.format(abbreviate(found, 8)) if found else fine)
+def listing(name: str, found: list[str], worry: str, fine: str, weight: Weight = Weight.MINOR) -> Check:
+    return Check(name, not found, worry.format(abbreviate(found, 8)) if found else fine, weight)
 
 
 def _cautions(cohort: Cohort) -> list[Check]:
-    return [Check(name, False, message) for name, message in cohort.cautions.items()]
+    return [Check(name, False, message, Weight.DECISIVE) for name, message in cohort.cautions.items()]
 
 
 def _spellings(cohort: Cohort) -> list[Check]:
     names = sorted(cohort.lesions["label"].dropna().unique())
     alike = [f"{first} and {second}" for first, second in combinations(names, 2) if _look_alike(first, second)]
     worry = "These look like one class: {}. If they are, merge them with --classes."
-    return [_check("Two spellings of one class", alike, worry, "No two classes have nearly the same name.")]
+    return [
+        listing("Two spellings of one class", alike, worry, "No two classes have nearly the same name.", Weight.SERIOUS)
+    ]
 
 
 def _rare_classes(cohort: Cohort, folds: int) -> Check:
     lesions, fewest = cohort.lesions[~cohort.lesions["test"]], max(2 * folds, FEWEST_IN_CLASS)
     groups = lesions["group"].groupby(lesions["label"]).nunique()
-    return _check(
+    return listing(
         "A class too rare for the folds",
         [f"{name} ({count})" for name, count in groups.items() if count < fewest],
         f"Few {cohort.grouped_by}s in {{}}. Such a class is hard to learn, and its figures are unsteady.",
@@ -69,7 +77,7 @@ def _patients(cohort: Cohort) -> list[Check]:
     else:
         message = f"No patient id was read, so {risk}"
     whole = f"Folds keep each {cohort.group_column} whole. " if cohort.group_column else ""
-    return [Check("Patients kept whole", bool(known.all()), whole + message)]
+    return [Check("Patients kept whole", bool(known.all()), whole + message, Weight.SERIOUS)]
 
 
 def _identical_images(cohort: Cohort) -> list[Check]:
@@ -92,7 +100,7 @@ def _copies(cohort: Cohort) -> list[Check]:
         message = f"{found} cases.html shows the pairs." if joined else "No copy of a picture was found."
     else:
         message = f"{found} " * bool(joined) + "Edited copies were not looked for: that needs the pictures' vectors."
-    return [Check("Copies kept together", cohort.searched_for_copies, message)]
+    return [Check("Copies kept together", cohort.searched_for_copies, message, Weight.SERIOUS)]
 
 
 def _telling_columns(cohort: Cohort) -> list[Check]:
@@ -109,7 +117,9 @@ def _telling_columns(cohort: Cohort) -> list[Check]:
     telling += [f"whether {name} is blank" for name, own in blanks.items() if _association(own, labels) > TELLING_BLANK]
     worry = "The label may be given away by: {}. If that was recorded after the diagnosis, leave it out."
     fine = "No metadata column does, by its name, its values or its blanks."
-    return [_check("A column that all but gives the label", telling, worry, fine)] * bool(telling or facts.size)
+    return [listing("A column that all but gives the label", telling, worry, fine, Weight.DECISIVE)] * bool(
+        telling or facts.size
+    )
 
 
 def _settles(column: pd.Series, labels: pd.Series) -> bool:
@@ -152,22 +162,3 @@ CHECKS = (_cautions, _identical_images, _copies, _telling_columns, _spellings, _
 
 def data_checks(cohort: Cohort, folds: int) -> list[Check]:
     return [*(check for look in CHECKS for check in look(cohort)), _rare_classes(cohort, folds)]
-
-
-def tuning_check(at_edge: list[str], folds: int) -> Check:
-    """`at_edge` has a name each time a fold's tuned value lay at an end of its range."""
-    return _check(
-        "A tuned value at the edge of its range",
-        [name for name, count in Counter(at_edge).items() if count > folds / 2],
-        "Tuning reached the end of its range for {}. That usually means a very weak signal, or an all but perfect one.",
-        "None in the models that make up final.",
-    )
-
-
-def shift_check(unlike: np.ndarray) -> Check:
-    """`unlike` says, for each test lesion, whether one of its pictures is unlike all of training."""
-    message = f"{unlike.sum()} of {len(unlike)} test lesions have a picture unlike any in training."
-    passed = bool(unlike.mean() <= UNLIKE_SHARE or unlike.sum() < 3)
-    return Check(
-        "A test set unlike the training set", passed, message + ("" if passed else " Expect lower scores on them.")
-    )

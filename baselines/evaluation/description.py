@@ -1,5 +1,7 @@
 """Who is in the cohort, and what was left out."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from dermprobe.baselines.evaluation.statistics.privacy import FEWEST_SHARING, pool_rare
@@ -7,6 +9,7 @@ from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.data.reading.assemble import MAX_SUBGROUP_LEVELS, as_text
 
 CLASS, HAS_VIEW = "class", "has view"
+MOST_COLUMNS = 12
 
 
 def sizes(cohort: Cohort, first: str = "training") -> pd.DataFrame:
@@ -49,6 +52,32 @@ def exclusions(cohort: Cohort, with_names: bool) -> pd.DataFrame:
 def characteristics(cohort: Cohort, shareable: bool = False, first: str = "training") -> pd.DataFrame:
     """The usual first table of a paper, for the training lesions and any test lesions.
     A `shareable` one has no value that points to one person."""
+    part = cohort.lesions["test"].map({False: first, True: "test"})
+    table = _by_part(cohort, [first, "test"], part, shareable)
+    if "test" in table and cohort.lesions["label"][cohort.lesions["test"]].isna().all():
+        table = table[(table["characteristic"] != CLASS) | (table["value"] != "missing")].reset_index(drop=True)
+        table.loc[table["characteristic"] == CLASS, "test"] = "unknown"
+    return table
+
+
+def hospitals(cohort: Cohort) -> pd.Series:
+    """Missing where unknown, or where so few people share one that its name would point to them."""
+    named = cohort.lesions["hospital"]
+    return named.where(people(cohort).groupby(named).transform("nunique") >= FEWEST_SHARING)
+
+
+def table_one(cohort: Cohort, ids: pd.Index, by: pd.Series) -> pd.DataFrame:
+    """These lesions, with a column for each of the commonest values of `by` that enough people share."""
+    sizes = people(cohort)[ids].groupby(by[ids]).nunique()
+    shown = sizes[sizes >= FEWEST_SHARING].nlargest(MOST_COLUMNS).sort_index().index
+    if shown.empty:
+        return pd.DataFrame()
+    parts = by[ids].map({value: f"{value}, n = {(by[ids] == value).sum():,}" for value in shown})
+    table = _by_part(cohort, sorted(parts.dropna().unique()), parts.reindex(cohort.lesions.index), shareable=True)
+    return table[table["characteristic"] != CLASS] if by.name == "label" else table
+
+
+def _by_part(cohort: Cohort, order: Iterable[str], parts: pd.Series, shareable: bool) -> pd.DataFrame:
     lesions = cohort.lesions
     views = pd.crosstab(cohort.images["lesion_id"], cohort.images["view"]).reindex(lesions.index) > 0
     metadata = cohort.metadata.rename(columns={CLASS: f"{CLASS} (metadata)"})
@@ -59,7 +88,8 @@ def characteristics(cohort: Cohort, shareable: bool = False, first: str = "train
     for name in metadata.columns.difference(numeric) if shareable else ():
         facts[name] = pool_rare(as_text(facts[name]), people(cohort).to_numpy())
     columns = {}
-    for is_test, part in facts.groupby(lesions["test"]):
+    for heading in filter(set(parts).__contains__, order):
+        part = facts[parts == heading]
         cells = {}
         for name, column in part.items():
             if name in numeric:
@@ -71,14 +101,11 @@ def characteristics(cohort: Cohort, shareable: bool = False, first: str = "train
             if column.isna().any():
                 cells[name, "missing"] = _share(column.isna().sum(), len(part))
         cells |= {(HAS_VIEW, view): _share(has[part.index].sum(), len(part)) for view, has in views.items()}
-        columns["test" if is_test else first] = pd.Series(cells)
+        columns[heading] = pd.Series(cells)
     table = pd.concat(columns, axis=1).fillna("0")
-    if "test" in table and lesions["label"][lesions["test"]].isna().all():
-        table = table[~table.index.isin([(CLASS, "missing")])]
-        table.loc[table.index.get_level_values(0) == CLASS, "test"] = "unknown"
     table = table.rename_axis(["characteristic", "value"]).reset_index()
-    order = pd.factorize(table["characteristic"])[0]
-    return table.iloc[order.argsort(kind="stable")].reset_index(drop=True)
+    places = pd.factorize(table["characteristic"])[0]
+    return table.iloc[places.argsort(kind="stable")].reset_index(drop=True)
 
 
 def _quartiles(column: pd.Series) -> str:

@@ -7,19 +7,16 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from dermprobe.baselines.evaluation.scoring import Values, headline, score, score_in_depth, support
+from dermprobe.baselines.evaluation.breakdowns import ALL, COLUMNS, HOSPITAL, Row, hospital_rows, rows_of, subgroup_rows
+from dermprobe.baselines.evaluation.scoring import calibration_fit, headline, hindsight, score, support
 from dermprobe.baselines.evaluation.statistics import comparisons
 from dermprobe.baselines.evaluation.statistics.intervals import FEWEST_GROUPS, Estimate
 from dermprobe.baselines.training.labels import LabelledLesions
 from dermprobe.baselines.training.plan import PREVALENCE
 from dermprobe.baselines.training.predictions import Predictions
 
-ALL, TEST = "all", "test"
-FEWEST_IN_SUBGROUP = 30
 # DeLong's normal approximation needs the smaller class to hold this many lesions' worth of wrongly ordered pairs.
 FEWEST_FOR_DELONG = 20
-SUBGROUP_METRICS = ("macro_f1", "balanced_accuracy", "accuracy", "auroc", "sensitivity", "specificity")
-COLUMNS = ["model", "subgroup", "metric", "value", "low", "high", "n"]
 
 
 @dataclass(frozen=True)
@@ -31,16 +28,13 @@ class Measured:
     headlines: dict[str, Estimate]
 
 
-def rows_of(model: str, subgroup: str, values: Values, size: int) -> list[tuple[object, ...]]:
-    return [(model, subgroup, name, *own.interval(), size) for name, own in values.items()]
-
-
 def measure(
     lead: Predictions,
     models: list[Predictions],
     featured: Collection[str],
     labelled: LabelledLesions,
     subgroups: pd.DataFrame,
+    hospitals: pd.Series,
     counts: np.ndarray,
     sensitivity: float,
 ) -> Measured:
@@ -50,11 +44,13 @@ def measure(
     for model in models:
         keep = model.answered
         values = lead_values if model is lead else score(model, labelled, keep, counts)
-        rows += rows_of(model.name, ALL, values, keep.sum())
+        rows += rows_of(model.name, ALL, "", values, keep.sum())
         if headline(labelled) in values:
             headlines[model.name] = values[headline(labelled)]
         if model.name in featured:
-            rows += _featured_rows(model, labelled, subgroups, counts, sensitivity)
+            rows += _featured_rows(model, labelled, counts, sensitivity)
+            rows += subgroup_rows(model, labelled, subgroups, counts)
+            rows += hospital_rows(model, labelled, hospitals, HOSPITAL, counts)
         both = keep & lead.answered
         if model is not lead and both.any():
             ours = lead_values if (both == lead.answered).all() else score(lead, labelled, both, counts)
@@ -88,23 +84,13 @@ def suits_delong(model: Predictions, labelled: LabelledLesions, keep: np.ndarray
     return smaller * min(auroc, 1 - auroc) >= FEWEST_FOR_DELONG
 
 
-def _featured_rows(
-    model: Predictions, labelled: LabelledLesions, subgroups: pd.DataFrame, counts: np.ndarray, sensitivity: float
-) -> list[tuple[object, ...]]:
-    rows: list[tuple[object, ...]] = []
+def _featured_rows(model: Predictions, labelled: LabelledLesions, counts: np.ndarray, sensitivity: float) -> list[Row]:
+    rows: list[Row] = []
     keep = model.answered
     if suits_delong(model, labelled, keep):
         delong = comparisons.delong_interval(labelled.labels[keep] == 1, model.probabilities[keep, 1])
-        rows.append((model.name, ALL, "auroc_delong", *delong, keep.sum()))
+        rows.append((model.name, ALL, "", "auroc_delong", *delong, keep.sum(), np.nan, np.nan))
+    values = calibration_fit(model, labelled, keep, counts)
     if labelled.binary and model.kind != "calls" and support(labelled, keep) >= FEWEST_GROUPS:
-        rows += rows_of(model.name, ALL, score_in_depth(model, labelled, counts, sensitivity), keep.sum())
-    for name, column in subgroups.fillna("missing").items():
-        for level in sorted(column.unique()):
-            members, subgroup = keep & (column == level).to_numpy(), f"{name}={level}"
-            if members.sum() < FEWEST_IN_SUBGROUP or support(labelled, members) < FEWEST_GROUPS:
-                rows.append((model.name, subgroup, headline(labelled), np.nan, np.nan, np.nan, members.sum()))
-                continue
-            values = score(model, labelled, members, counts)
-            shown = {metric: values[metric] for metric in SUBGROUP_METRICS if metric in values}
-            rows += rows_of(model.name, subgroup, shown, members.sum())
-    return rows
+        values = hindsight(model, labelled, sensitivity) | values
+    return rows + rows_of(model.name, ALL, "", values, keep.sum())

@@ -1,4 +1,7 @@
-"""A methods paragraph, written from the run's real options."""
+"""A methods paragraph, written from the run's real settings."""
+
+import platform
+import re
 
 import numpy as np
 
@@ -7,6 +10,8 @@ from dermprobe.baselines.evaluation.statistics.intervals import FEWEST_GROUPS
 from dermprobe.baselines.training.labels import LabelledLesions
 from dermprobe.baselines.training.options import Options
 from dermprobe.baselines.training.plan import Plan
+from dermprobe.baselines.training.refits import Refits
+from dermprobe.features.common.versions import version_of
 from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA
 
@@ -20,6 +25,46 @@ CONCEPT_SOURCES = {
     "estimated": "estimates of MONET's concept scores, from a linear map fitted to MILK10k's",
     "monet": "concept scores computed with MONET (Kim et al. 2024)",
 }
+STATISTICS_SOURCES = (
+    "Holm S. A simple sequentially rejective multiple test procedure. Scand J Stat 1979;6:65–70.",
+    "Pedregosa F, et al. Scikit-learn: machine learning in Python. JMLR 2011;12:2825–2830.",
+)
+# By a word in the name of an encoder, a source of concepts or a model.
+SOURCES = {
+    "dinov2": "Oquab M, et al. DINOv2: learning robust visual features without supervision. arXiv:2304.07193.",
+    "clip": "Radford A, et al. Learning transferable visual models from natural language supervision. ICML 2021.",
+    "monet|shipped|estimated": "Kim C, et al. Transparent medical image AI via an image–text foundation model "
+    "grounded in medical literature. Nat Med 2024;30:1154–1165.",
+    "lightgbm": "Ke G, et al. LightGBM: a highly efficient gradient boosting decision tree. NeurIPS 2017.",
+    "xgboost": "Chen T, Guestrin C. XGBoost: a scalable tree boosting system. KDD 2016.",
+    "": "Lundberg SM, Lee SI. A unified approach to interpreting model predictions. NeurIPS 2017.",
+}
+
+
+def sweep_sources(plan: Plan) -> tuple[str, ...]:
+    used = " ".join([*plan.final.members, *(block.source for block in plan.lead.blocks)]).casefold()
+    return (*(source for word, source in SOURCES.items() if re.search(word, used)), *STATISTICS_SOURCES)
+
+
+def _software(libraries: list[str]) -> str:
+    versions = [f"{name} {version_of(name)}" for name in ("dermprobe", *libraries) if version_of(name)]
+    return f"We used {_listed([f'Python {platform.python_version()}', *versions])}."
+
+
+def _further(cohort: Cohort, refits: Refits) -> str:
+    """What only some runs do."""
+    lesions = cohort.lesions
+    sentences = {
+        "Each hospital was scored alone, and by final fitted again without it or its patients.": refits.held_out,
+        "To look for shortcuts, randomised trees predicted the label from the pictures' size and format, camera or "
+        "border, "
+        "or from the hospital, and final's AUROC was averaged over sets of lesions alike in each.": cohort.traits,
+        "A test set was scored once, by models and thresholds fitted on all training lesions.": (
+            lesions["label"][lesions["test"]].count()
+        ),
+        f"The cross-validation was repeated with {len(refits.repeats)} other seeds.": refits.repeats,
+    }
+    return "".join(f"{sentence} " for sentence, applies in sentences.items() if applies)
 
 
 def _listed(names: list[str]) -> str:
@@ -30,12 +75,14 @@ def _listed(names: list[str]) -> str:
 def _folds(cohort: Cohort, labelled: LabelledLesions, options: Options) -> str:
     own = cohort.lesions["fold"].iloc[labelled.rows].notna().all()
     how = "given with the data" if own else f"stratified by class (seed {options.seed})"
-    whole = cohort.grouped_by + (" or copies of an image" if cohort.images_were_read else "")
+    whole = cohort.grouped_by + (" or an identical image" if cohort.images_were_read else "")
+    if cohort.searched_for_copies:
+        whole = f"{cohort.grouped_by} or the pictures that their embeddings showed to be copies"
     return f"{labelled.folds.max() + 1}-fold cross-validation, with folds {how} that never divide a {whole}"
 
 
 def _aim(options: Options) -> str:
-    aims = {"macro-f1": "macro F1", "balanced-accuracy": "balanced accuracy"}
+    aims = {"macro-f1": "macro F1", "balanced-accuracy": "balanced accuracy", "top": "the most probable class"}
     return aims.get(options.rule, f"a sensitivity of {options.sensitivity:.0%}")
 
 
@@ -57,8 +104,8 @@ def _statistics(cohort: Cohort, options: Options, lead: str) -> str:
     )
 
 
-def sweep_methods(cohort: Cohort, labelled: LabelledLesions, plan: Plan, options: Options) -> str:
-    blocks = max((model.blocks for model in plan.models.values()), key=len)
+def sweep_methods(cohort: Cohort, labelled: LabelledLesions, plan: Plan, options: Options, refits: Refits) -> str:
+    blocks = plan.lead.blocks
     embeddings = [block for block in blocks if block.kind == EMBEDDING]
     inputs = [CONCEPT_SOURCES[block.source] for block in blocks if block.kind == CONCEPT][:1]
     if embeddings:
@@ -66,13 +113,17 @@ def sweep_methods(cohort: Cohort, labelled: LabelledLesions, plan: Plan, options
         inputs.insert(0, f"embeddings of each view ({views}) from encoders that were not trained here ({encoders})")
     if facts := [block.name for block in blocks if block.kind == METADATA]:
         inputs.append(f"metadata ({_listed(facts)})")
+    libraries = ["scikit-learn", *(name for name in ("lightgbm", "xgboost") if f"{name}-all" in plan.models)]
+    libraries += ["torch", "timm", "open_clip_torch"] * cohort.images_were_read * bool(embeddings)
     return (
         f"{_opening(cohort, labelled)} Features were {'; '.join(inputs)}. Columns were standardised, blocks scaled to "
         "fixed shares of the variance, and missing values set to the mean. Performance was estimated by "
         f"{_folds(cohort, labelled, options)}. Scaling, tuning, calibration, ensemble weights and decision thresholds "
         f"(set for {_aim(options)}) were all learned inside each training fold. The recommended model, final, was "
         "fixed in advance as a weighted geometric mean of "
-        f"{_listed(list(plan.final.members))}. {_statistics(cohort, options, 'final')} {CROSS_VALIDATED}"
+        f"{_listed(list(plan.final.members))}. Classes were not resampled, and each model's probabilities were "
+        f"calibrated on its held-out scores. {_further(cohort, refits)}{_statistics(cohort, options, 'final')} "
+        f"{CROSS_VALIDATED} {_software(libraries)}"
     )
 
 
@@ -81,5 +132,6 @@ def evaluation_methods(cohort: Cohort, labelled: LabelledLesions, names: list[st
         f"{_opening(cohort, labelled)} We scored the given predictions of {_listed(names)} without refitting them, "
         "each on the lesions for which it had an answer; a lesion's score was the mean over its images. Learned "
         f"ensembles, and thresholds that were not fixed beforehand (set for {_aim(options)}), came from "
-        f"{_folds(cohort, labelled, options)}. {_statistics(cohort, options, names[0])} {CROSS_VALIDATED}"
+        f"{_folds(cohort, labelled, options)}. {_statistics(cohort, options, names[0])} {CROSS_VALIDATED} "
+        f"{_software(['scikit-learn'])}"
     )

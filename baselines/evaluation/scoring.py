@@ -12,6 +12,7 @@ from dermprobe.baselines.training.labels import LabelledLesions
 from dermprobe.baselines.training.predictions import Predictions
 
 BENEFIT_THRESHOLDS = (0.05, 0.1, 0.2)
+RATES = ("sensitivity", "specificity", "ppv", "npv")
 
 Values = dict[str, Estimate]
 
@@ -66,7 +67,7 @@ def _metrics(model: Predictions, labelled: LabelledLesions, keep: np.ndarray, co
     values = {
         "macro_f1": macro_average([own["f1"] for own in per_class], supported),
         "balanced_accuracy": macro_average([own["sensitivity"] for own in top], supported),
-        "accuracy": accuracy,
+        "accuracy": replace(accuracy, counted=((called == labels).sum(), len(labels))),
     }
     if model.kind == "probabilities":
         values["log_loss"] = Estimate(metrics.log_loss(labels, model.probabilities[keep], drawn), supported)
@@ -94,7 +95,10 @@ def _decisions(actual: np.ndarray, called: np.ndarray, groups: np.ndarray, count
     for label, (positive, yes) in enumerate(zip(actual.T, called.T, strict=True)):
         among = {"f1": positive, "sensitivity": positive, "specificity": ~positive, "ppv": yes, "npv": ~yes}
         sizes = {name: effective_groups(groups[rows]) for name, rows in among.items()}
-        per_class.append({name: proportion(resampled[name][label], size) for name, size in sizes.items()})
+        values = {name: proportion(resampled[name][label], size) for name, size in sizes.items()}
+        for name in RATES:
+            values[name] = replace(values[name], counted=((positive == yes)[among[name]].sum(), among[name].sum()))
+        per_class.append(values)
     return per_class
 
 
@@ -107,6 +111,46 @@ def _ranks(model: Predictions, labelled: LabelledLesions, keep: np.ndarray, labe
     return {
         "auroc": intervals.area_under_roc(auroc, ranked.groups),
         "average_precision": proportion(precision, ranked.groups),
+    }
+
+
+def auroc_of(model: Predictions, labelled: LabelledLesions, counts: np.ndarray) -> Estimate:
+    """What `score` calls `auroc`, without the other metrics."""
+    return auroc_within(model, labelled, np.zeros(labelled.one_hot.shape, int), counts)
+
+
+def auroc_within(model: Predictions, labelled: LabelledLesions, strata: np.ndarray, counts: np.ndarray) -> Estimate:
+    """The AUROC over pairs of lesions from one stratum. `strata` has a column for each class, and -1 for none.
+
+    A stratum weighs by how much it can tell, positives × negatives / lesions, as in van Elteren's test."""
+    per_class = []
+    for label in [1] if labelled.binary else np.unique(labelled.labels):
+        parts, weights = [], []
+        for stratum in np.setdiff1d(strata[:, label], -1):
+            ranked = ranking(model, labelled, model.answered & (strata[:, label] == stratum), label)
+            if ranked.groups:
+                area, _ = metrics.ranking_metrics(ranked.positive, ranked.for_roc, _rows(counts, ranked.rows))
+                parts.append(Estimate(area, ranked.groups))
+                weights.append(ranked.positive.sum() * (~ranked.positive).mean())
+        per_class += [intervals.weighted_mean(parts, weights)] if parts else []
+    if not per_class:
+        return Estimate(np.full(counts.shape[1], np.nan), 0)
+    groups = sorted(own.groups for own in per_class)[-min(2, len(per_class))]
+    auroc = per_class[0] if labelled.binary else macro_average(per_class, groups)
+    return replace(auroc, stretch=intervals.cross_validation_stretch(auroc) if model.refitted else 1)
+
+
+def calibration_fit(model: Predictions, labelled: LabelledLesions, keep: np.ndarray, counts: np.ndarray) -> Values:
+    """The slope and the intercept. With more than two classes, they are for the most probable class being right."""
+    groups = support(labelled, keep)
+    if model.kind != "probabilities" or groups < intervals.FEWEST_GROUPS:
+        return {}
+    probabilities = model.probabilities[keep]
+    chosen = np.ones(len(probabilities), int) if labelled.binary else probabilities.argmax(axis=1)
+    happened, risks = labelled.labels[keep] == chosen, probabilities[np.arange(len(chosen)), chosen]
+    return {
+        "calibration_slope": Estimate(calibration.slope(happened, risks, counts[keep]), groups),
+        "calibration_intercept": Estimate(calibration.intercept(happened, risks, counts[keep]), groups),
     }
 
 
@@ -126,9 +170,8 @@ def _risk_metrics(model: Predictions, labelled: LabelledLesions, keep: np.ndarra
     return values
 
 
-def score_in_depth(model: Predictions, labelled: LabelledLesions, counts: np.ndarray, sensitivity: float) -> Values:
-    """For a yes/no task with both outcomes: what takes a regression for each resample, and the threshold that
-    hindsight would choose, which has no interval."""
+def hindsight(model: Predictions, labelled: LabelledLesions, sensitivity: float) -> Values:
+    """For a yes/no task with both outcomes: the threshold that hindsight would choose, which has no interval."""
     keep = model.answered
     positive, risks = labelled.labels[keep] == 1, model.probabilities[keep, 1]
     threshold = threshold_at_sensitivity(risks, positive, sensitivity)
@@ -137,7 +180,4 @@ def score_in_depth(model: Predictions, labelled: LabelledLesions, counts: np.nda
         "hindsight_sensitivity": np.array([(risks[positive] >= threshold).mean()]),
         "hindsight_specificity": np.array([(risks[~positive] < threshold).mean()]),
     }
-    if model.kind == "probabilities":
-        resampled["calibration_slope"] = calibration.slope(positive, risks, counts[keep])
-        resampled["calibration_intercept"] = calibration.intercept(positive, risks, counts[keep])
     return {name: Estimate(own, support(labelled, keep)) for name, own in resampled.items()}

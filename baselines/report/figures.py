@@ -12,27 +12,31 @@ from dermprobe.baselines.evaluation.scoring import headline
 from dermprobe.baselines.explain.explanations import Explanations
 from dermprobe.baselines.report.canvas import BLUE, GREY, LONGEST_CLASS, ORANGE, Drawing, canvas, heatmap, render, short
 from dermprobe.baselines.report.shap_figures import shap_drawings
-from dermprobe.baselines.report.tables import metric_name, ranked_models
+from dermprobe.baselines.report.study_figures import flow_figure, learning_curve_figure, summary_figure
+from dermprobe.baselines.report.summary import summary_rows
+from dermprobe.baselines.report.tables import ranked_models
+from dermprobe.baselines.report.text import metric_name
 
 
 def draw_figures(results: Results, explanations: Explanations | None) -> dict[str, bytes]:
-    curves, binary = results.curves, results.labelled.binary
-    drawings: dict[str, Drawing] = {
-        "confusion-counts": partial(_confusion, curves.confusion, by_row=False),
+    curves, metric = results.curves, metric_name(headline(results.labelled))
+    drawings = _performance_drawings(results) | {
         "confusion-by-row": partial(_confusion, curves.confusion, by_row=True),
+        "flow": partial(flow_figure, results.flow),
     }
-    ranked = ranked_models(results)
-    if ranked["low"].notna()[results.lead.name]:
-        drawings["models"] = partial(_forest, ranked.dropna(subset="low"), metric_name(headline(results.labelled)))
+    summary_metric, rows = summary_rows(results)
+    if len(rows):
+        drawings["summary"] = partial(summary_figure, rows, metric_name(summary_metric))
+    if results.figure(headline(results.labelled)):
+        drawings["models"] = partial(_forest, ranked_models(results).dropna(subset="low"), metric)
     if curves.roc:
-        drawings["roc"] = partial(_roc, curves)
         drawings["precision-recall"] = partial(_precision_recall, curves)
-    if len(curves.reliability):
-        drawings["calibration"] = partial(_calibration, curves.reliability, binary)
-    if curves.benefit:
-        drawings["decision-curve"] = partial(_decision_curve, curves.benefit)
     if len(curves.risks):
         drawings["risk"] = partial(_risks, curves.risks)
+    if len(results.learning_curve) > 1:
+        drawings["learning-curve"] = partial(learning_curve_figure, results.learning_curve, metric)
+    if results.test:
+        drawings |= {f"test-{name}": drawing for name, drawing in _performance_drawings(results.test).items()}
     if explanations:
         drawings |= shap_drawings(explanations.summary, results.labelled)
     return {
@@ -40,6 +44,18 @@ def draw_figures(results: Results, explanations: Explanations | None) -> dict[st
         for name, drawing in drawings.items()
         for file, content in render(name, drawing, results.cohort.synthetic).items()
     }
+
+
+def _performance_drawings(results: Results) -> dict[str, Drawing]:
+    curves = results.curves
+    drawings: dict[str, Drawing] = {"confusion-counts": partial(_confusion, curves.confusion, by_row=False)}
+    if curves.roc:
+        drawings["roc"] = partial(_roc, curves)
+    if len(curves.reliability):
+        drawings["calibration"] = partial(_calibration, curves.reliability, results.labelled.binary)
+    if curves.benefit:
+        drawings["decision-curve"] = partial(_decision_curve, curves.benefit)
+    return drawings
 
 
 def _forest(ranked: pd.DataFrame, metric: str) -> Figure:

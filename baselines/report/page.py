@@ -2,19 +2,48 @@
 
 import base64
 from functools import cache
+from typing import NamedTuple
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup
 
+from dermprobe.baselines.evaluation.breakdowns import FEWEST_IN_SUBGROUP
+from dermprobe.baselines.evaluation.checks import Weight
 from dermprobe.baselines.evaluation.description import patients_known
-from dermprobe.baselines.evaluation.measuring import ALL, FEWEST_IN_SUBGROUP, TEST
 from dermprobe.baselines.evaluation.results import Results
 from dermprobe.baselines.evaluation.scoring import headline
 from dermprobe.baselines.evaluation.statistics.intervals import FEWEST_GROUPS
 from dermprobe.baselines.explain.explanations import Explanations
-from dermprobe.baselines.report.tables import estimate, metric_name, ranked_models, with_interval
+from dermprobe.baselines.report.summary import leading, verdicts
+from dermprobe.baselines.report.text import estimate, metric_name, with_interval
 
-LEVEL = 0.05
+
+class Section(NamedTuple):
+    """Its template is `sections/<name>.html`. One that renders nothing is left out."""
+
+    name: str
+    title: str
+    is_open: bool = False
+    body: str = ""
+
+
+SECTIONS = (
+    Section("test", "Test set", is_open=True),
+    Section("hospitals", "Hospitals and shortcuts", is_open=True),
+    Section("data", "Lesions", is_open=True),
+    Section("performance", "Performance", is_open=True),
+    Section("methods", "Methods", is_open=True),
+    Section("curves", "Curves and thresholds"),
+    Section("models", "Every model"),
+    Section("subgroups", "Subgroups"),
+    Section("stability", "More lesions, other seeds"),
+    Section("explanations", "Explanations"),
+    Section("exclusions", "Left out"),
+    Section("checks", "Checks"),
+    Section("tripod", "TRIPOD+AI"),
+)
+WEIGHTS = {Weight.DECISIVE: "Could overturn it", Weight.SERIOUS: "Could change it", Weight.MINOR: "Minor"}
 
 
 @cache
@@ -38,48 +67,25 @@ def templates() -> jinja2.Environment:
 def report_page(
     results: Results, explanations: Explanations | None, tables: dict[str, pd.DataFrame], figures: dict[str, bytes]
 ) -> str:
-    metric, rows = headline(results.labelled), results.metrics
-    ranked = ranked_models(results)
-    on_test = rows[(rows["subgroup"] == TEST) & (rows["metric"] == metric)]
-    return (
-        templates()
-        .get_template("report.html")
-        .render(
-            results=results,
-            explanations=explanations,
-            cohort=results.cohort,
-            labelled=results.labelled,
-            lead=results.lead,
-            metric=metric_name(metric),
-            ranked=ranked.to_dict("index"),
-            on_test=on_test.to_dict("records"),
-            verdicts=_verdicts(results),
-            worries=[check for check in results.checks if not check.passed],
-            tables=tables,
-            figures=figures,
-            judged=pd.notna(ranked["low"][results.lead.name]),
-            patients_known=patients_known(results.cohort),
-            fewest_groups=FEWEST_GROUPS,
-            fewest_lesions=FEWEST_IN_SUBGROUP,
-        )
-    )
-
-
-def _verdicts(results: Results) -> dict[str, list[str]]:
-    """The lead against the reference models, closest first."""
-    verdicts: dict[str, list[str]] = {
-        "Clearly worse than": [],
-        "Clearly better than": [],
-        "Not clearly different from": [],
-        f"Too few {results.cohort.grouped_by}s to compare it with": [],
+    shown = leading(results)
+    context = {
+        "results": results,
+        "explanations": explanations,
+        "cohort": results.cohort,
+        "labelled": results.labelled,
+        "lead": results.lead,
+        "shown": shown,
+        "headline": headline(results.labelled),
+        "metric": metric_name(headline(results.labelled)),
+        "verdicts": verdicts(shown),
+        "weights": WEIGHTS,
+        "tables": tables,
+        "figures": figures,
+        "groups": f"{results.cohort.grouped_by}s",
+        "patients_known": patients_known(results.cohort),
+        "fewest_groups": FEWEST_GROUPS,
+        "fewest_lesions": FEWEST_IN_SUBGROUP,
     }
-    worse, better, level, unknown = verdicts.values()
-    overall = results.metrics[results.metrics["subgroup"] == ALL].set_index(["model", "metric"])["value"].to_dict()
-    for row in results.comparisons.sort_values("difference", kind="stable").itertuples():
-        if row.model in results.references and pd.isna(row.low):
-            unknown.append(results.references[row.model])
-        elif row.model in results.references:
-            metric = "" if row.metric == headline(results.labelled) else f"{metric_name(row.metric)} "
-            named = f"{results.references[row.model]} ({metric}{estimate(overall[row.model, row.metric])})"
-            (level if not row.p_holm < LEVEL else better if row.difference > 0 else worse).append(named)
-    return verdicts
+    bodies = (templates().get_template(f"sections/{own.name}.html").render(context).strip() for own in SECTIONS)
+    sections = [own._replace(body=Markup(body)) for own, body in zip(SECTIONS, bodies, strict=True) if body]
+    return templates().get_template("report.html").render(context, sections=sections)

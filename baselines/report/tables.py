@@ -1,67 +1,45 @@
 """The report's tables, as text ready for a page or a paper."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from dermprobe.baselines.evaluation.measuring import ALL, TEST
+from dermprobe.baselines.evaluation.breakdowns import ALL, GAP, HELD_OUT, HOSPITAL, SEED, SUBGROUP
 from dermprobe.baselines.evaluation.results import Results
 from dermprobe.baselines.evaluation.scoring import headline
 from dermprobe.baselines.explain.explanations import Explanations
+from dermprobe.baselines.report.text import NOTHING, estimate, metric_name, p_value, with_counts, with_interval
+from dermprobe.baselines.report.tripod import tripod_table
 
-NAMES = {
-    "macro_f1": "Macro F1",
-    "auroc": "AUROC",
-    "auroc_delong": "AUROC, with DeLong's interval",
-    "f1": "F1",
-    "ppv": "PPV",
-    "npv": "NPV",
-    "brier": "Brier score",
-    "screening_sensitivity": "Sensitivity at the screening threshold, set on training folds",
-    "screening_specificity": "Specificity at the screening threshold, set on training folds",
-    "hindsight_threshold": "Screening threshold chosen in hindsight, on all lesions",
-    "hindsight_sensitivity": "Sensitivity at that threshold (optimistic)",
-    "hindsight_specificity": "Specificity at that threshold (optimistic)",
-}
 PER_CLASS = ("f1", "sensitivity", "specificity", "ppv", "npv", "auroc", "average_precision")
-NOTHING, TOO_FEW = "–", "too few"
+# Past this many columns, a table is headed by the user's classes or hospitals, or by models' names.
+OWN_HEADINGS = {"bottleneck": 1, "importance": 1, "by-class": 2, "by-hospital": 2}
+DIGITS = {"thresholds": 4, "importance": 3}
 
 
-def metric_name(metric: str) -> str:
-    return NAMES.get(metric, metric.replace("_", " ").capitalize().replace("benefit 0", "benefit at 0"))
-
-
-def estimate(value: float, low: float = np.nan, high: float = np.nan, digits: int = 3) -> str:
-    if np.isnan(value):
-        return NOTHING
-    value_text, low_text, high_text = (f"{number:z.{digits}f}".replace("-", "−") for number in (value, low, high))
-    return value_text if np.isnan(low) else f"{value_text} ({low_text} to {high_text})"
-
-
-def with_interval(value: float, low: float, high: float, digits: int = 3) -> str:
-    """A figure whose groups are too few for an interval is not shown."""
-    return TOO_FEW if np.isnan(low) and not np.isnan(value) else estimate(value, low, high, digits)
-
-
-def _text(metric: str, value: float, low: float, high: float, digits: int) -> str:
-    if metric == "hindsight_threshold":
-        return f"{value:.6g}"
-    return estimate(value) if metric.startswith("hindsight") else with_interval(value, low, high, digits)
-
-
-def p_value(p: float) -> str:
-    return NOTHING if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+def _text(row: Any, digits: int) -> str:
+    if row.metric == "hindsight_threshold":
+        return f"{row.value:.6g}"
+    if row.metric.startswith("hindsight"):
+        return estimate(row.value)
+    return with_counts(with_interval(row.value, row.low, row.high, digits), row.hits, row.total)
 
 
 def _texts(rows: pd.DataFrame, index: str, columns: str, digits: int = 3) -> pd.DataFrame:
-    figures = rows[["metric", "value", "low", "high"]].to_numpy()
-    texts = [_text(metric, value, low, high, digits) for metric, value, low, high in figures]
+    texts = [_text(row, digits) for row in rows.itertuples()]
     table = rows.assign(text=texts).pivot(index=index, columns=columns, values="text")
     return table.reindex(index=rows[index].unique(), columns=rows[columns].unique()).fillna(NOTHING)
 
 
 def _overall(results: Results) -> pd.DataFrame:
+    rows = results.overall
+    return rows[~rows["metric"].str.contains(":")]
+
+
+def _of_lead(results: Results, *scopes: str) -> pd.DataFrame:
     rows = results.metrics
-    return rows[(rows["subgroup"] == ALL) & ~rows["metric"].str.contains(":")]
+    return rows[(rows["model"] == results.lead.name) & rows["scope"].isin(scopes)]
 
 
 def ranked_models(results: Results) -> pd.DataFrame:
@@ -125,54 +103,131 @@ def parts_table(results: Results) -> pd.DataFrame:
 
 
 def details_table(results: Results) -> pd.DataFrame:
-    """Every overall metric of the featured models, and of the lead on any labelled test set."""
-    rows = results.metrics[~results.metrics["metric"].str.contains(":")]
-    rows = rows[rows["model"].isin(results.featured) & rows["subgroup"].isin([ALL, TEST])]
-    rows = rows.assign(column=rows["model"].mask(rows["subgroup"] == TEST, rows["model"] + " on the test set"))
-    return _texts(rows, "metric", "column").rename(index=metric_name).rename_axis("Metric").reset_index()
+    """Every overall metric of the featured models."""
+    rows = _overall(results)
+    table = _texts(rows[rows["model"].isin(results.featured)], "metric", "model")
+    return table.rename(index=metric_name).rename_axis("Metric").reset_index()
 
 
 def classes_table(results: Results) -> pd.DataFrame:
-    rows = results.metrics
-    rows = rows[(rows["model"] == results.lead.name) & (rows["subgroup"] == ALL) & rows["metric"].str.contains(":")]
+    rows = _of_lead(results, ALL)
+    rows = rows[rows["metric"].str.contains(":")]
     if rows.empty:
         return pd.DataFrame()
     parts = rows["metric"].str.split(":", n=1, expand=True)
-    table = _texts(rows.assign(metric=parts[0], Class=parts[1]), "Class", "metric", digits=2)[list(PER_CLASS)]
+    table = _texts(rows.assign(metric=parts[0], Class=parts[1]), "Class", "metric", digits=2)
+    table = table[[name for name in PER_CLASS if name in table]]
     table.insert(0, "Lesions", results.curves.confusion.sum(axis=1))
     return table.rename(columns=metric_name).reset_index()
 
 
 def subgroups_table(results: Results) -> pd.DataFrame:
-    rows = results.metrics
-    rows = rows[(rows["model"] == results.lead.name) & ~rows["subgroup"].isin([ALL, TEST])]
+    rows, metric = _of_lead(results, SUBGROUP), headline(results.labelled)
     if rows.empty:
         return pd.DataFrame()
-    shown = ["auroc", "sensitivity", "specificity"] if results.labelled.binary else ["macro_f1", "accuracy", "auroc"]
-    table = _texts(rows, "subgroup", "metric", digits=2).reindex(columns=shown, fill_value=NOTHING)
-    table[shown[0]] = table[shown[0]].replace(NOTHING, "too small to judge")
-    table.insert(0, "Lesions", rows.groupby("subgroup")["n"].first())
+    shown = [
+        metric,
+        metric + GAP,
+        *(["sensitivity", "specificity"] if results.labelled.binary else ["accuracy", "auroc"]),
+    ]
+    table = _texts(rows, "level", "metric", digits=2).reindex(columns=shown, fill_value=NOTHING)
+    table[metric] = table[metric].replace(NOTHING, "too small to judge")
+    table.insert(0, "Lesions", rows.groupby("level")["n"].first())
     table = table.rename(columns=metric_name, index=lambda name: name.replace("_", " ").replace("=", ": ", 1))
     return table.rename_axis("Subgroup").reset_index()
+
+
+def hospitals_table(results: Results) -> pd.DataFrame:
+    rows = _of_lead(results, HOSPITAL, HELD_OUT)
+    if rows.empty:
+        return pd.DataFrame()
+    rows = rows.sort_values("level", kind="stable")
+    rows = rows.assign(line=rows.groupby(["level", "scope"], sort=False).ngroup())
+    rates = ["sensitivity", "specificity"] if results.labelled.binary else ["macro_f1", "average_precision", "accuracy"]
+    shown = ["auroc", *rates, "calibration_slope", "calibration_intercept"]
+    table = _texts(rows, "line", "metric", digits=2).reindex(columns=shown, fill_value=NOTHING)
+    lines = rows.groupby("line").first()
+    trained = [results.trained_without.get(name) for name in lines["level"]]
+    held_out = [f"held out (trained on {count:,})" if count else "held out" for count in trained]
+    start = {
+        "Hospital": lines["level"].replace("", "each hospital"),
+        "Scored": np.where(lines["scope"] == HELD_OUT, held_out, "within"),
+        "Lesions": lines["n"],
+    }
+    return pd.concat([pd.DataFrame(start), table.rename(columns=metric_name)], axis=1).reset_index(drop=True)
+
+
+def shortcuts_table(results: Results) -> pd.DataFrame:
+    rows = [
+        (
+            own.name.capitalize(),
+            *(with_interval(*figure.interval()) for figure in (own.alone, own.pooled, own.within)),
+            "may rest on it" if own.inflates else "",
+        )
+        for own in results.shortcuts
+    ]
+    lead = results.lead.name
+    return pd.DataFrame(
+        rows, columns=["Shortcut", "AUROC alone", f"{lead}, overall", f"{lead}, alike in it", "The score"]
+    )
+
+
+def learning_curve_table(results: Results) -> pd.DataFrame:
+    rows = [
+        (
+            size,
+            with_interval(*own[:3]),
+            with_interval(*own[3:]) if size < results.learning_curve["lesions"].max() else NOTHING,
+        )
+        for size, *own in results.learning_curve.itertuples(index=False)
+    ]
+    columns = ["Training lesions", metric_name(headline(results.labelled)), "Gain with all"]
+    return pd.DataFrame(rows if rows[1:] else [], columns=columns)
+
+
+def seeds_table(results: Results) -> pd.DataFrame:
+    rows = results.metrics[results.metrics["metric"] == headline(results.labelled)]
+    if SEED not in set(rows["scope"]):
+        return pd.DataFrame()
+    rows = rows[rows["scope"].isin([ALL, SEED])].dropna(subset="low")
+    rows = rows.assign(seed="Seed " + rows["level"].replace("", str(results.options.seed)))
+    table = rows.pivot(index="model", columns="seed", values="value")[rows["seed"].unique()]
+    table = table.reindex(ranked_models(results).index).dropna()
+    table = table.assign(Mean=table.mean(axis=1), Range=table.max(axis=1) - table.min(axis=1))
+    return _rounded(table.rename_axis("Model").reset_index(), 3)
 
 
 def _rounded(table: pd.DataFrame, digits: int = 2) -> pd.DataFrame:
     return table.map(lambda cell: estimate(cell, digits=digits) if isinstance(cell, float) else cell)
 
 
-def paper_tables(results: Results, explanations: Explanations | None) -> dict[str, pd.DataFrame]:
-    tables = {
+def _performance_tables(results: Results) -> dict[str, pd.DataFrame]:
+    return {
         "models": models_table(results),
         "comparisons": comparisons_table(results),
-        "parts": parts_table(results),
         "details": details_table(results),
         "classes": classes_table(results),
         "subgroups": subgroups_table(results),
+        "hospitals": hospitals_table(results),
         "confusion": results.curves.confusion.rename_axis("True class").reset_index(),
     }
-    for name, table in (results.tables | (explanations.tables if explanations else {})).items():
-        headed = table if name == "bottleneck" else table.rename(columns=metric_name)
-        tables[name] = _rounded(headed)
+
+
+def paper_tables(results: Results, explanations: Explanations | None) -> dict[str, pd.DataFrame]:
+    tables = _performance_tables(results) | {
+        "parts": parts_table(results),
+        "shortcuts": shortcuts_table(results),
+        "learning-curve": learning_curve_table(results),
+        "seeds": seeds_table(results),
+        "tripod": tripod_table(results, explanations is not None),
+    }
+    if results.test:
+        tables |= {f"test-{name}": table for name, table in _performance_tables(results.test).items()}
+    plain = results.tables | {"thresholds": results.thresholds}
     if explanations:
-        tables["importance"] = _rounded(explanations.summary.by_model.rename_axis("Input").reset_index(), digits=3)
+        plain |= explanations.tables | {"importance": explanations.summary.by_model.rename_axis("Input").reset_index()}
+    for name, table in plain.items():
+        ours = table.columns[: OWN_HEADINGS.get(name)]
+        headed = table.rename(columns={column: metric_name(column) for column in ours})
+        tables[name] = _rounded(headed, DIGITS.get(name, 2))
     return {name: table for name, table in tables.items() if len(table)}

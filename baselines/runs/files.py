@@ -7,12 +7,14 @@ from typing import Any
 import pandas as pd
 
 from dermprobe.baselines.evaluation import description
+from dermprobe.baselines.evaluation.breakdowns import ALL, subgroup_names
 from dermprobe.baselines.evaluation.results import Results
 from dermprobe.baselines.explain.explanations import Explanations
 from dermprobe.baselines.explain.summary import shap_table
 from dermprobe.baselines.report.cases import cases_page
 from dermprobe.baselines.report.figures import draw_figures
 from dermprobe.baselines.report.page import report_page
+from dermprobe.baselines.report.summary import headline_text
 from dermprobe.baselines.report.tables import paper_tables
 from dermprobe.baselines.runs.result import SHAP_INPUTS
 from dermprobe.baselines.runs.sheets import challenge_csv, file_names, latex, markdown, spreadsheet_csv
@@ -22,6 +24,7 @@ from dermprobe.features.common.versions import LIBRARIES, version_of
 from dermprobe.features.data.cohort import Cohort
 
 FORMAT = 1
+TEST = "test"
 
 Files = dict[str, bytes]
 
@@ -31,7 +34,9 @@ def result_files(results: Results, explanations: Explanations | None = None) -> 
     models = [model for model in results.models if model.kind != "calls"]
     stems = file_names([model.name for model in models])
     sheets = {f"predictions/{stems[model.name]}.csv": _predictions_table(results, model) for model in models}
-    sheets["metrics.csv"] = results.metrics.assign(task=cohort.task)[["model", "task", *results.metrics.columns[1:]]]
+    sheets["metrics.csv"] = _metrics_table(results)
+    if results.test:
+        sheets["test_comparisons.csv"] = results.test.comparisons
     sheets["comparisons.csv"] = results.comparisons
     sheets["exclusions.csv"] = description.exclusions(cohort, with_names=True)
     sheets["missed.csv"] = results.missed
@@ -58,6 +63,14 @@ def test_set_files(cohort: Cohort, answers: Predictions) -> Files:
             lesions.index[unlabelled], answers.decisions[unlabelled], cohort.classes
         )
     return files
+
+
+def _metrics_table(results: Results) -> pd.DataFrame:
+    table = results.metrics.assign(subgroup=subgroup_names(results.metrics))
+    if results.test:
+        names = (f"{TEST} " + subgroup_names(results.test.metrics)).replace(f"{TEST} {ALL}", TEST)
+        table = pd.concat([table, results.test.metrics.assign(subgroup=names)])
+    return table.assign(task=results.cohort.task)[["model", "task", "subgroup", "metric", "value", "low", "high", "n"]]
 
 
 def _predictions_table(results: Results, model: Predictions) -> pd.DataFrame:
@@ -104,7 +117,8 @@ def manifest(command: str, results: Results, settings: dict[str, Any], **more: o
         "data_sha256": sha256(tables.encode()),
         "versions": {"python": platform.python_version()} | versions,
         "featured": results.featured,
-        "notes": [check.message for check in results.checks if not check.passed],
+        "headline": headline_text(results),
+        "notes": [check.message for check in results.worries],
         **more,
     }
     return json.dumps(record, indent=1, default=str).encode()

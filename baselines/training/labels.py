@@ -44,6 +44,10 @@ def labelled_lesions(cohort: Cohort, keep: pd.Series) -> LabelledLesions:
     )
 
 
+def test_lesions(cohort: Cohort) -> LabelledLesions:
+    return labelled_lesions(cohort, cohort.lesions["test"] & cohort.lesions["label"].notna())
+
+
 def training_lesions(cohort: Cohort, folds: int, seed: int) -> LabelledLesions:
     """The training lesions in their folds: the user's own, if the table gives them."""
     labelled = labelled_lesions(cohort, ~cohort.lesions["test"])
@@ -62,13 +66,18 @@ def training_lesions(cohort: Cohort, folds: int, seed: int) -> LabelledLesions:
             labelled, folds=pd.factorize(assign_folds(labelled.labels, labelled.groups, folds, seed), sort=True)[0]
         )
     for fold in np.unique(labelled.folds):
-        rest = labelled.folds != fold
-        if len(np.unique(labelled.labels[rest])) < 2 or len(np.unique(labelled.groups[rest])) < FEWEST_TRAINING_GROUPS:
+        if not can_train(labelled, np.flatnonzero(labelled.folds != fold)):
             raise InputError(
                 f"{cohort.name} is too small to cross-validate: without fold {fold}, fewer than two classes or "
                 f"{FEWEST_TRAINING_GROUPS} {cohort.grouped_by}s are left. Each class needs two at least."
             )
     return labelled
+
+
+def can_train(labelled: LabelledLesions, rows: np.ndarray) -> bool:
+    return (
+        len(np.unique(labelled.labels[rows])) >= 2 and len(np.unique(labelled.groups[rows])) >= FEWEST_TRAINING_GROUPS
+    )
 
 
 def _refuse_unusable(cohort: Cohort, labelled: LabelledLesions) -> None:

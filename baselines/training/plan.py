@@ -56,6 +56,15 @@ class Plan:
         return next(planned for planned in self.ensembles if planned.name == FINAL)
 
     @property
+    def lead(self) -> Model:
+        """The lead head on all features."""
+        return max(self.ablation, key=lambda model: len(model.blocks))
+
+    def only(self, models: Sequence[str], *ensembles: PlannedEnsemble) -> "Plan":
+        """A part of the plan, with no explanations."""
+        return Plan({name: self.models[name] for name in models}, self.lead_head, list(ensembles), frozenset())
+
+    @property
     def ablation(self) -> list[Model]:
         """The lead head on all features, then on each set of inputs."""
         return [model for model in self.models.values() if type(model.head) is self.lead_head and model.inputs]

@@ -23,6 +23,9 @@ from dermprobe.features.matrix.features import Features
 # The number of the fit that trains on every training lesion and predicts the test lesions.
 WHOLE = -1
 
+# The fits to make, by model and fold, and whether each is saved.
+Wanted = dict[tuple[str, int], bool]
+
 
 @dataclass(frozen=True)
 class Sweep:
@@ -71,19 +74,33 @@ class Sweep:
             for entry in self.plan.entries
         ]
 
+    def test_predictions(self, options: Options) -> list[Predictions]:
+        """Every model's answers for the test lesions, at thresholds that were fixed in training."""
+        one_fold = np.zeros(len(self.folds[WHOLE].held_out), int)
+        return [
+            decide(
+                entry.name,
+                entry.about,
+                self.probabilities(entry.name, WHOLE),
+                one_fold,
+                [self.rule(entry.name, WHOLE, options)],
+            )
+            for entry in self.plan.entries
+        ]
+
 
 def folds_of(labelled: LabelledLesions) -> dict[int, Fold]:
     return {
-        number: _fold(labelled, train, labelled.rows[rest])
+        number: fold_of(labelled, train, labelled.rows[rest])
         for number, (train, rest) in enumerate(splits_of(labelled.folds))
     }
 
 
 def whole_fold(labelled: LabelledLesions, lesions: int) -> dict[int, Fold]:
-    return {WHOLE: _fold(labelled, slice(None), np.setdiff1d(np.arange(lesions), labelled.rows))}
+    return {WHOLE: fold_of(labelled, slice(None), np.setdiff1d(np.arange(lesions), labelled.rows))}
 
 
-def _fold(labelled: LabelledLesions, train: np.ndarray | slice, held_out: np.ndarray) -> Fold:
+def fold_of(labelled: LabelledLesions, train: np.ndarray | slice, held_out: np.ndarray) -> Fold:
     classes, labels = np.unique(labelled.labels[train], return_inverse=True)
     return Fold(labelled.rows[train], held_out, labels, labelled.groups[train], classes)
 
@@ -95,22 +112,30 @@ def run_sweep(
     folds: dict[int, Fold],
     fitter: Fitter,
     externals: Mapping[str, np.ndarray] | None = None,
+    every_model: bool = False,
 ) -> Sweep:
-    """`externals` has other models' logits for every row of `features`."""
-    with fitter:
-        fits, computed = fitter.run(_head_jobs(plan, features, folds), "Fitting")
-        sweep = Sweep(plan, labelled, list(feature_groups(features.blocks)), folds, fits, computed)
-        ensembled, newly_ensembled = fitter.run(_ensemble_jobs(sweep, externals or {}), "Ensembling")
+    """`externals` has other models' logits for every row of `features`. On the fold `WHOLE`, only `final` is fitted,
+    unless the test lesions are to score `every_model`."""
+    saved = {*plan.final.members, FINAL} if WHOLE in folds else set()
+    wanted = {
+        (entry.name, number): number == WHOLE and entry.name in saved
+        for entry in plan.entries
+        for number in folds
+        if number != WHOLE or every_model or entry.name in saved
+    }
+    fits, computed = fitter.run(_head_jobs(plan, features, folds, wanted), "Fitting")
+    sweep = Sweep(plan, labelled, list(feature_groups(features.blocks)), folds, fits, computed)
+    ensembled, newly_ensembled = fitter.run(_ensemble_jobs(sweep, externals or {}, wanted), "Ensembling")
     return replace(sweep, fits=fits | ensembled, computed=computed + newly_ensembled)
 
 
-def _head_jobs(plan: Plan, features: Features, folds: dict[int, Fold]) -> dict[tuple[str, int], Job]:
+def _head_jobs(plan: Plan, features: Features, folds: dict[int, Fold], wanted: Wanted) -> dict[tuple[str, int], Job]:
     jobs = {}
     for name, model in plan.models.items():
         own = features.only(model.blocks)
         for number, fold in folds.items():
-            if number != WHOLE or name in plan.final.members:
-                wishes = {"explain": name in plan.explained and number != WHOLE, "save": number == WHOLE}
+            if (name, number) in wanted:
+                wishes = {"explain": name in plan.explained and number != WHOLE, "save": wanted[name, number]}
                 # The code of a user's own estimator can change without any sign here, so its fits are not cached.
                 cached = not isinstance(model.head, CustomHead)
                 inputs = [_described(model.head, fold), own.digests(), wishes] if cached else None
@@ -118,7 +143,7 @@ def _head_jobs(plan: Plan, features: Features, folds: dict[int, Fold]) -> dict[t
     return jobs
 
 
-def _ensemble_jobs(sweep: Sweep, externals: Mapping[str, np.ndarray]) -> dict[tuple[str, int], Job]:
+def _ensemble_jobs(sweep: Sweep, externals: Mapping[str, np.ndarray], wanted: Wanted) -> dict[tuple[str, int], Job]:
     @cache  # Several ensembles have the same members.
     def gathered(names: tuple[str, ...], number: int, explain: bool) -> tuple[dict[str, np.ndarray], str]:
         members = _members(sweep, names, number, explain, externals)
@@ -127,14 +152,11 @@ def _ensemble_jobs(sweep: Sweep, externals: Mapping[str, np.ndarray]) -> dict[tu
     jobs = {}
     for planned in sweep.plan.ensembles:
         for number, fold in sweep.folds.items():
-            if number != WHOLE or planned.name == FINAL:
-                members, digest = gathered(
-                    planned.members, number, planned.name in sweep.plan.explained and number != WHOLE
-                )
-                inputs = [_described(planned.ensemble, fold), digest, number == WHOLE]
-                jobs[planned.name, number] = Job(
-                    inputs, partial(fit_ensemble, planned.ensemble, members, fold, number == WHOLE)
-                )
+            if (planned.name, number) in wanted:
+                explain, save = planned.name in sweep.plan.explained and number != WHOLE, wanted[planned.name, number]
+                members, digest = gathered(planned.members, number, explain)
+                inputs = [_described(planned.ensemble, fold), digest, save]
+                jobs[planned.name, number] = Job(inputs, partial(fit_ensemble, planned.ensemble, members, fold, save))
     return jobs
 
 

@@ -41,8 +41,8 @@ class Cohort:
     """Lesions and images, each sorted by id so that nothing downstream depends on a file's row order.
 
     lesions: indexed by `lesion_id`, with the `group` that folds keep whole, `patient` (missing if unknown),
-        `diagnosis`, its class as `label` (missing if unknown), `test`, `fold` (the user's own), and `has_id`, which
-        is false where a lesion is only named after its picture.
+        `diagnosis`, its class as `label` (missing if unknown), `test`, `fold` (the user's own), `hospital`, and
+        `has_id`, which is false where a lesion is only named after its picture.
     images: `image`, `lesion_id`, `view`, `path` (missing if not found), then any shipped concept scores, and
         other models' predictions as `score:<column>`.
     metadata: the allow-listed facts, per lesion; each column holds floats or text.
@@ -51,6 +51,7 @@ class Cohort:
     classes: with two, the second is the positive one.
     covered: the diagnoses, in lower case, that each of the data set's tasks covers.
     group_column: the column that `--group` names, if it holds something wider than patients.
+    traits: by kind, numbers for each lesion that tell where its pictures came from. Never a feature.
     cautions: what reading showed that may make the results wrong, by the name of the check that it fails.
     copies: the pairs of pictures that joined two groups: each one's `lesion_id`, `image` and `path`, the same with
         `_other`, and their `likeness`. Edited copies are among them only if `searched_for_copies`.
@@ -72,6 +73,8 @@ class Cohort:
     group_column: str = ""
     copies: pd.DataFrame = field(default_factory=pd.DataFrame)
     searched_for_copies: bool = False
+    traits: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    files_found: int = 0
     credit: str = ""
     synthetic: bool = False
 

@@ -10,6 +10,7 @@ from dermprobe.features.common.errors import InputError, abbreviate
 from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.data.copies.joining import known_copies, with_copies_joined
 from dermprobe.features.data.pictures.images import picture_digest
+from dermprobe.features.data.pictures.traits import picture_traits
 
 TOLERATED_LOSS = 0.05
 NOT_FOUND = "the file was not found"
@@ -37,6 +38,16 @@ def inspect_images(cohort: Cohort, store: Store, needs_images: bool) -> Cohort:
 def digest_of_picture(path: str, store: Store) -> str:
     with open(path, "rb") as file:
         return picture_digest(store.digest(path), file)
+
+
+def with_traits(cohort: Cohort, store: Store) -> Cohort:
+    """Each view's first picture stands for its lesion."""
+    images, traits = cohort.images, {}
+    first = ~images.duplicated(["lesion_id", "view"])
+    for kind, values in picture_traits(images[first], store).items():
+        by_picture = pd.DataFrame(values, pd.MultiIndex.from_frame(images.loc[first, ["lesion_id", "view"]]))
+        traits[kind] = by_picture.unstack().reindex(cohort.lesions.index)
+    return replace(cohort, traits=traits)
 
 
 def paths_by_digest(images: pd.DataFrame) -> dict[str, str]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from dermprobe.baselines.evaluation.statistics.metrics import macro
+from dermprobe.baselines.evaluation.statistics.metrics import macro, ratio
 
 FEWEST_GROUPS = 5
 # Both found by simulation: the share that cross-validation adds to the variance on noise, and the lead over guessing,
@@ -23,7 +23,8 @@ HALF_STEADY = 10
 @dataclass(frozen=True)
 class Estimate:
     """`resampled` starts with the sample's own value, which rests on `groups` independent groups.
-    Missed kinds of group could take it `down` or `up` by so much. `stretch` widens the bootstrap's margins."""
+    Missed kinds of group could take it `down` or `up` by so much. `stretch` widens the bootstrap's margins.
+    For a rate, `counted` is its numerator and its denominator."""
 
     resampled: np.ndarray
     groups: float
@@ -31,6 +32,7 @@ class Estimate:
     up: float = 0
     bounds: tuple[float, float] = (-np.inf, np.inf)
     stretch: float = 1
+    counted: tuple[float, float] = (np.nan, np.nan)
 
     @property
     def value(self) -> float:
@@ -83,6 +85,13 @@ def macro_average(per_class: Sequence[Estimate], groups: float) -> Estimate:
     weight = 2 / max(len(present), 2) ** 2
     down, up = weight * sum(own.down for own in present), weight * sum(own.up for own in present)
     return Estimate(macro(np.array([own.resampled for own in per_class])), groups, down, up, (0, 1))
+
+
+def weighted_mean(parts: Sequence[Estimate], weights: Sequence[float]) -> Estimate:
+    """Of AUROCs from separate sets of lesions. A part that a resample lacks is left out of that resample."""
+    resampled, shares = np.array([own.resampled for own in parts]), np.array(weights)[:, None]
+    mean = ratio(np.nansum(resampled * shares, axis=0), (np.isfinite(resampled) * shares).sum(axis=0))
+    return area_under_roc(mean, sum(own.groups for own in parts))
 
 
 def cross_validation_stretch(auroc: Estimate) -> float:

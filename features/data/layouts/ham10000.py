@@ -1,5 +1,6 @@
 """HAM10000, as Harvard Dataverse and Kaggle lay it out."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from dermprobe.features.data.reading.finder import Finder
@@ -23,6 +24,6 @@ def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
     table = inventory.read(only(found))
     is_unknown = measurements(table, "age") == 0
     table = table.with_column("age", table["age"].mask(is_unknown))
-    columns, tasks = request.over(COLUMNS), request.tasks_of(COLUMNS, TASKS)
+    columns, tasks = request.over(replace(COLUMNS, hospital=table.find("dataset"))), request.tasks_of(COLUMNS, TASKS)
     part = from_table(inventory.name, table, columns, Finder(inventory), tasks, only_view="dermoscopic")
     return part.described("HAM10000", CREDIT)

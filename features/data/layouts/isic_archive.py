@@ -28,6 +28,7 @@ def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
         lesion=(lesion,) if lesion else None,
         group=table.find("patient_id"),
         view=table.find("image_type"),
+        hospital=table.find("attribution"),
         metadata=tuple(filter(None, (table.find("age_approx"), table.find("sex"), site))),
     )
     columns = request.over(defaults)

@@ -59,6 +59,7 @@ def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
         label=target or "label",
         lesion=(lesion,) if lesion else None,
         group=table.find("patient_id"),
+        hospital=table.find("attribution"),
         metadata=tuple(name for name in FACTS if first.find(name)),
     )
     if target:

@@ -1,6 +1,7 @@
 """Stanford's MRA-MIDAS release (Chiou et al. 2024)."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -37,6 +38,8 @@ REGIONS = {
     "trunk": r"back|chest|abdomen|abdominal|flank|breast|clavic\w+|scapula\w*|sternum|axilla\w*|buttock|hip|groin|trunk"
     r"|umbilicus|rib|spine|lumbar",
 }
+# The public release has one hospital, and no such column.
+SITES = ("midas_site", "midas_hospital", "midas_institution", "site")
 FITZPATRICK = {"i": "1", "ii": "2", "iii": "3", "iv": "4", "v": "5", "vi": "6"}
 LARGE_MM = 6
 
@@ -68,7 +71,7 @@ def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
     }
     table = _derived(release, pathology, view)
     find = Finder(inventory, lambda name: undecorated(plain_name(name)))
-    columns, own_tasks = request.over(COLUMNS), request.tasks_of(COLUMNS, tasks)
+    columns, own_tasks = request.over(replace(COLUMNS, hospital=table.find(*SITES))), request.tasks_of(COLUMNS, tasks)
     part = from_table(inventory.name, table, columns, find, own_tasks, left_out=left_out)
     guesses = _impressions(table.where(~control & pathology.notna() & ~virtual), mapping)
     impressions = guesses.reindex(part.cohort.lesions.index) if own_tasks else pd.DataFrame()

@@ -70,10 +70,10 @@ def picture_digest(file_digest: str, file: BinaryIO) -> str:
     return sha256(f"{file_digest} 2".encode()) if is_heif or is_deep else file_digest
 
 
-def decode(content: bytes) -> Image.Image:
-    """An upright 8-bit sRGB picture."""
+def decode(content: bytes, side: int = DECODED_SIDE) -> Image.Image:
+    """An upright 8-bit sRGB picture. A large JPEG is decoded smaller, but with no side under `side`."""
     try:
-        image = _open_dicom(content) if content[128:132] == b"DICM" else _open(content)
+        image = _open_dicom(content) if content[128:132] == b"DICM" else _open(content, side)
         return to_srgb(_upright(image))
     except (UnreadableImage, MemoryError):
         raise
@@ -98,12 +98,12 @@ def _too_large() -> UnreadableImage:
     return UnreadableImage(f"it has over {MAX_PIXELS // 10**6} megapixels")
 
 
-def _open(content: bytes) -> Image.Image:
+def _open(content: bytes, side: int) -> Image.Image:
     image = Image.open(io.BytesIO(content), formats=FORMATS)
     if image.width * image.height > MAX_PIXELS:
         raise _too_large()
     if image.format in ("JPEG", "MPO"):  # For HEIC, a draft would be the thumbnail, which may be stale.
-        image.draft(None, (DECODED_SIDE, DECODED_SIDE))
+        image.draft(None, (side, side))
     image.load()
     return image
 

@@ -15,14 +15,18 @@ MAX_SUBGROUP_LEVELS = 12
 AGE_BANDS = {"under 40": 40, "40 to 59": 60, "60 to 74": 75, "75 and over": np.inf}
 
 
-def assemble(name: str, rows: pd.DataFrame, facts: pd.DataFrame, concepts: tuple[str, ...]) -> Cohort:
+def assemble(
+    name: str, rows: pd.DataFrame, facts: pd.DataFrame, reported_by: pd.DataFrame, concepts: tuple[str, ...]
+) -> Cohort:
     """`rows` has `image`, `path`, `view`, `lesion_id`, the columns of `Cohort.lesions` but for `label`, the `concepts`,
-    and `carried`, a group that a row may belong to. `facts` is the metadata of the same rows."""
-    texts = ("image", "path", "view", "lesion_id", "diagnosis", "patient", "group", "carried", "fold")
+    and `carried`, a group that a row may belong to. `facts` is the metadata of the same rows, and
+    `reported_by` further columns for subgroups."""
+    texts = ("image", "path", "view", "lesion_id", "diagnosis", "patient", "group", "carried", "fold", "hospital")
     rows = rows.astype(dict.fromkeys(texts, "str"))
     by_lesion = rows.groupby("lesion_id")
     _refuse_divided_lesions(name, by_lesion[["patient", "test", "fold"]].nunique())
     lesions = by_lesion[["group", "patient", "diagnosis", "test", "fold", "has_id"]].first()
+    lesions["hospital"] = by_lesion["hospital"].first().mask(by_lesion["hospital"].nunique() > 1)
     known = lesions["group"].notna() | lesions["patient"].notna()
     carried = ~known & by_lesion["carried"].first().notna()
     own = lesions.index.to_series()
@@ -51,7 +55,7 @@ def assemble(name: str, rows: pd.DataFrame, facts: pd.DataFrame, concepts: tuple
         lesions=lesions,
         images=listed[~repeated].reset_index(drop=True),
         metadata=metadata,
-        subgroups=subgroups_of(metadata),
+        subgroups=subgroups_of(metadata).assign(**_asked_for(reported_by.groupby(rows["lesion_id"]).first())),
         concepts=concepts,
     )
     cohort = cohort.noting("rows", "the image is listed twice", listed["image"][repeated])
@@ -83,6 +87,19 @@ def _contradicts_itself(column: pd.Series, patients: pd.Series) -> bool:
     if not PER_PATIENT.search(str(column.name)):
         return False
     return bool((column.groupby(patients).nunique() > 1).mean() > TOLERATED_CONTRADICTIONS)
+
+
+def _asked_for(facts: pd.DataFrame) -> dict[str, pd.Series]:
+    """Every column gives subgroups: a measurement with many values, in thirds."""
+    usual, subgroups = subgroups_of(facts), {}
+    for name, column in facts.items():
+        if name in usual or column.dtype != float:
+            subgroups[str(name)] = usual.get(name, column)
+        else:
+            low, high = (float(f"{cut:.3g}") for cut in column.quantile([1 / 3, 2 / 3]))
+            bands = pd.Series(f"{low:g} to {high:g}", column.index).mask(column < low, f"under {low:g}")
+            subgroups[str(name)] = bands.mask(column > high, f"over {high:g}").mask(column.isna())
+    return subgroups
 
 
 def subgroups_of(metadata: pd.DataFrame) -> pd.DataFrame:

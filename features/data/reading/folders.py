@@ -39,7 +39,17 @@ def load(inventory: Inventory, request: Request) -> Part:
         raise InputError(
             f"{abbreviate(unread)} may hold labels or patients, but cannot be read. Save it as .xlsx or CSV."
         )
-    named = request.image, request.label, request.lesion, request.metadata, request.split, request.scores, request.group
+    named = (
+        request.image,
+        request.hospital,
+        request.subgroups,
+        request.label,
+        request.lesion,
+        request.metadata,
+        request.split,
+        request.scores,
+        request.group,
+    )
     if request.for_training and any(name not in (None, NONE, (NONE,), "folder") for name in named):
         raise InputError(f"{root} has no table, so there are no columns to name. Pass a table, or drop those options.")
     names = pd.Series(_photographs(inventory), dtype="str")

@@ -57,6 +57,8 @@ def from_table(
 ) -> Part:
     """`columns` is complete: what it leaves as `None` the table does not have. `left_out` has rows by reason."""
     columns = column_rules.without_absent(table, columns)
+    hospital = _hospital_column(table, columns)
+    table, columns = _with_joint_group(table, columns, hospital)
     names = _image_names(table, columns)
     paths = find(names.stack()).unstack().reindex_like(names)
     first = reduce(pd.Series.fillna, (column for _, column in names.items()))
@@ -90,6 +92,7 @@ def from_table(
     rows["patient"] = parse.ids(table, patient) if patient else None
     rows["group"] = groups
     rows["carried"] = carried
+    rows["hospital"] = parse.labels(table, hospital) if hospital else None
     rows["test"], rows["fold"] = _split(table, columns)
     for concept in concepts:
         rows[key(concept)] = numbers.unit_scores(table, concept)
@@ -101,8 +104,14 @@ def from_table(
         for column, view in views.items()
     ).loc[lambda stacked: stacked.index.isin(table.frame.index)]
     facts = _facts(table, columns)
+    reported = {key(name): numbers.numbers_or_categories(table, name) for name in _present(table, columns, "subgroups")}
+    reported_by = pd.DataFrame(reported, table.frame.index).loc[rows.index].reset_index(drop=True)
     cohort = assemble(
-        name, rows.reset_index(drop=True), facts.loc[rows.index].reset_index(drop=True), tuple(map(key, concepts))
+        name,
+        rows.reset_index(drop=True),
+        facts.loc[rows.index].reset_index(drop=True),
+        reported_by,
+        tuple(map(key, concepts)),
     )
 
     if columns.for_training and columns.label:
@@ -118,10 +127,35 @@ def from_table(
         cohort = cohort.noting("images", reason, images)
     cohort = replace(
         cohort.noting("rows", "it names no image", empty_rows),
-        sources=_sources(table, columns, patient),
+        sources=_sources(table, replace(columns, hospital=hospital), patient),
         group_column=group if group and (not patient or table[group].name != patient) else "",
     )
     return Part(cohort, find.inventory, tasks, frozenset(choice for choice, found in met.items() if found.any()))
+
+
+def _hospital_column(table: Table, columns: Request) -> str | None:
+    if columns.hospital == NONE or columns.purpose == "prediction":
+        return None
+    if columns.hospital and columns.for_training:
+        return str(table[columns.hospital].name)
+    return table.find(columns.hospital or "hospital")
+
+
+def _with_joint_group(table: Table, columns: Request, hospital: str | None) -> tuple[Table, Request]:
+    """`--group hospital,patient_id`, for patients who are numbered within each hospital or each DATA."""
+    if not columns.group or "," not in columns.group or table.find(columns.group):
+        return table, columns
+    if not table.find("hospital"):
+        own = pd.Series(f"{table.path.parent.name}/{table.path.stem}", table.frame.index)
+        table = table.with_column("hospital", table[hospital] if hospital else own)
+    ids = row_rules.joint_ids(table, [name.strip() for name in columns.group.split(",")])
+    return table.with_column("patient_id", ids), replace(columns, group="patient_id")
+
+
+def _present(table: Table, columns: Request, option: str) -> list[str]:
+    """The columns that an option names. Only training data must have them all."""
+    names = getattr(columns, option) or ()
+    return [name for name in names if name != NONE and (columns.for_training or table.find(name))]
 
 
 def _image_names(table: Table, columns: Request) -> pd.DataFrame:
@@ -186,7 +220,7 @@ def _has_test_part(table: Table) -> bool:
 
 
 def _facts(table: Table, columns: Request) -> pd.DataFrame:
-    names = [name for name in columns.metadata or () if name != NONE and (columns.for_training or table.find(name))]
+    names = _present(table, columns, "metadata")
     labels = set(map(key, column_rules.label_parts(table, columns.label or NONE)))
     for name in names:
         if key(str(table[name].name)) in labels:
@@ -209,6 +243,7 @@ def _sources(table: Table, columns: Request, patient: str | None) -> tuple[Sourc
         source("lesion", "--lesion", columns.lesion, "none: each row is a lesion"),
         source("patient", "--group", groups, "none"),
         source("view", "--view", columns.view, "one for each image column" if columns.has_column_per_view else "one"),
+        source("hospital", "--hospital", columns.hospital, "none"),
         source("split", "--split", columns.split, "the tables' names" if by_name else "none"),
         source("metadata", "--metadata", columns.metadata, "none"),
     )

@@ -25,6 +25,8 @@ class Request:
     group: str | None = None
     view: str | None = None
     metadata: tuple[str, ...] | None = None
+    hospital: str | None = None
+    subgroups: tuple[str, ...] | None = None
     split: str | None = None
     scores: tuple[str, ...] | None = None
     keep: Mapping[str, tuple[str, ...]] | None = None

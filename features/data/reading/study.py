@@ -10,7 +10,7 @@ from dermprobe.features.data import tasks
 from dermprobe.features.data.cohort import UNNAMED_VIEW, Cohort, Exclusion, Source
 from dermprobe.features.data.groups import joined_groups
 from dermprobe.features.data.positive import positive_last
-from dermprobe.features.data.reading.assemble import subgroups_of
+from dermprobe.features.data.reading.columns import NONE
 from dermprobe.features.data.reading.part import Part
 from dermprobe.features.data.reading.request import Request
 from dermprobe.features.data.tables import parse
@@ -21,7 +21,7 @@ def study(training: Sequence[Part], test: Part | None, request: Request) -> Coho
     _refuse_unmet_choices(training, request)
     cohorts = _with_tasks(parts, request)
     if len(training) > 1:
-        cohorts = [_combined(cohorts[: len(training)]), *cohorts[len(training) :]]
+        cohorts = [_combined(cohorts[: len(training)], request.hospital != NONE), *cohorts[len(training) :]]
     cohort = _with_test(*cohorts) if test else cohorts[0]
     cohort = _with_classes(cohort, request, {name for part in parts for name in _diagnoses_of(part)})
     outside = cohort.lesions.index[cohort.lesions["diagnosis"].notna() & cohort.lesions["label"].isna()]
@@ -108,12 +108,14 @@ def _with_classes(cohort: Cohort, request: Request, known: set[str]) -> Cohort:
     return replace(left_out, task=name, classes=task.classes, lesions=lesions, impressions=pd.DataFrame())
 
 
-def _combined(cohorts: list[Cohort]) -> Cohort:
+def _combined(cohorts: list[Cohort], are_hospitals: bool) -> Cohort:
     """Several DATA. An id that two of them use may be one patient or two, so its lesions share a fold."""
     first = cohorts[0]
     views = sorted({view for cohort in cohorts for view in cohort.views} - {UNNAMED_VIEW})
     if len(views) == 1:
         cohorts = [replace(cohort, images=cohort.images.assign(view=views[0])) for cohort in cohorts]
+    if are_hospitals:
+        cohorts = [replace(own, lesions=own.lesions.fillna({"hospital": own.name})) for own in cohorts]
     cohort = _stacked(cohorts)
     for own in cohorts:
         lacking = cohort.metadata.columns.difference(own.metadata.columns)
@@ -176,14 +178,15 @@ def _stacked(cohorts: list[Cohort]) -> Cohort:
     lesions = stack("lesions")
     links = [parse.folded(lesions["patient"]), parse.folded(lesions["group"])]
     metadata = _stacked_metadata(cohorts).reindex(lesions.index)
-    special = stack("subgroups")
-    subgroups = subgroups_of(metadata)
+    subgroups = stack("subgroups").astype("str").apply(_first_spelling)
     return replace(
         cohorts[0],
-        lesions=lesions.assign(group=joined_groups(lesions["group"], links)),
+        lesions=lesions.assign(
+            group=joined_groups(lesions["group"], links), hospital=_first_spelling(lesions["hospital"])
+        ),
         images=stack("images").sort_values(["lesion_id", "view", "image"], ignore_index=True),
         metadata=metadata,
-        subgroups=special if any(cohort.impressions.size for cohort in cohorts) else subgroups,
+        subgroups=subgroups,
         impressions=stack("impressions"),
         concepts=cohorts[0].concepts if len({cohort.concepts for cohort in cohorts}) == 1 else (),
         exclusions=tuple(item for cohort in cohorts for item in cohort.exclusions),
@@ -218,8 +221,12 @@ def _stacked_metadata(cohorts: list[Cohort]) -> pd.DataFrame:
         if len({column.dtype == float for column in filled}) > 1:
             raise InputError(f"Column '{name}' holds numbers in one part of the data, and words in another.")
         column = pd.concat(filled)
-        columns[name] = column if column.dtype == float else column.groupby(parse.plain(column)).transform("first")
+        columns[name] = column if column.dtype == float else _first_spelling(column)
     return pd.DataFrame(columns)
+
+
+def _first_spelling(column: pd.Series) -> pd.Series:
+    return column.groupby(parse.plain(column)).transform("first")
 
 
 def _noting_unused(cohort: Cohort, parts: list[Part]) -> Cohort:
@@ -231,7 +238,12 @@ def _noting_unused(cohort: Cohort, parts: list[Part]) -> Cohort:
     items = [Exclusion("files", reason, tuple(sorted(names.values()))) for reason, names in unused.items() if names]
     found = cohort.images["path"].dropna()
     where = Source("pictures", f"{len(found):,} of {len(cohort.images):,} found{_where(found, parts)}")
-    return replace(cohort, exclusions=(*cohort.exclusions, *items), sources=(*cohort.sources, where))
+    return replace(
+        cohort,
+        files_found=len(used) + sum(len(item.names) for item in items),
+        exclusions=(*cohort.exclusions, *items),
+        sources=(*cohort.sources, where),
+    )
 
 
 def _where(paths: pd.Series, parts: list[Part]) -> str:

@@ -48,7 +48,8 @@ def sweep_of(features, truth, folder, heads=EVERY_HEAD, workers=1, main_only=Fal
     plan = plan_sweep(features.blocks, heads, 0)
     if main_only:
         plan = replace(plan, models={name: model for name, model in plan.models.items() if name in plan.explained})
-    return run_sweep(plan, on_disk(features, folder), truth, folds_of(truth), Fitter(Store(folder), workers))
+    with Fitter(Store(folder), workers) as fitter:
+        return run_sweep(plan, on_disk(features, folder), truth, folds_of(truth), fitter)
 
 
 def answers(sweep, rows=slice(None), rule="macro-f1"):
