@@ -1,6 +1,6 @@
 """Could the label be read from where a picture came from? And how good is the model where it cannot be?"""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -66,7 +66,7 @@ def find_shortcuts(cohort: Cohort, labelled: LabelledLesions, model: Predictions
             risks = _cross_validated(values, labelled)
             alone = Predictions(kind, "", risks, risks, kind="scores", refitted=True)
             strata = np.tile(hospitals[:, None], len(labelled.classes)) if kind == HOSPITAL else _bins(risks, labelled)
-            within = replace(auroc_within(model, labelled, strata, counts), stretch=pooled.stretch)
+            within = auroc_within(model, labelled, strata, counts)
             found.append(Shortcut(kind, auroc_of(alone, labelled, counts), pooled, within))
     return found
 
