@@ -3,12 +3,17 @@
 from pathlib import Path
 
 from dermprobe.baselines.commands.settings import Settings
-from dermprobe.features.data.loading import Data
+from dermprobe.features.data.loading import Data, each_of
 
 
 def paths_in(given: Data) -> list[Path]:
-    names = [given] if isinstance(given, str | Path) else given or []
-    return [Path(name).expanduser() for name in names]
+    return [Path(one).expanduser() for one in each_of(given) if isinstance(one, str | Path)]
+
+
+def as_recorded(data: Data) -> Data:
+    """For run.json, which must not hold a DataFrame's rows."""
+    names = [one if isinstance(one, str | Path) else type(one).__name__ for one in each_of(data)]
+    return names if isinstance(data, list | tuple) else next(iter(names), None)
 
 
 def inputs_of(data: Data, settings: Settings) -> list[Path]:

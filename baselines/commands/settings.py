@@ -112,8 +112,10 @@ class Settings(BaseModel):
     mix: Annotated[dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]], BeforeValidator(_paired)] = Field(
         {}, description="your own ensemble, as MODEL=WEIGHT for each member"
     )
-    rule: Literal["macro-f1", "balanced-accuracy", "sensitivity"] = Field(
-        "macro-f1", description="what thresholds aim for: macro-f1, balanced-accuracy or sensitivity"
+    rule: Literal["macro-f1", "balanced-accuracy", "sensitivity", "top"] = Field(
+        "macro-f1",
+        description="what thresholds aim for: macro-f1, balanced-accuracy or sensitivity; top calls the most probable "
+        "class",
     )
     sensitivity: Share = Field(0.95, description="the sensitivity to aim for")
     seed: int = Field(0, ge=0, lt=2**31, description="the seed of the folds, the models and the bootstrap")
@@ -181,6 +183,7 @@ OPTIONS = {
         "scheduler",
     ),
     "evaluate": (*_DATA, *_BREAKDOWNS, *_JUDGING),
+    "compare": ("out", "seed", "resamples"),
     "cache": ("cache",),
 }
 

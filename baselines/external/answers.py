@@ -1,6 +1,6 @@
 """One model's output, as it was given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -17,6 +17,7 @@ class Reading:
         summing) or "top column" (the class of its highest column).
     views: "dermoscopic", "clinical" (all the others) or "" for any.
     task: the task whose lesions it is meant for, if not all.
+    only_calls: its scores are hard calls, written as 0 and 1.
     """
 
     class_of: dict[str, str]
@@ -24,6 +25,10 @@ class Reading:
     rule: str = "cv"
     views: str = ""
     task: str = ""
+    only_calls: bool = False
+
+    def noting(self, remark: str) -> "Reading":
+        return replace(self, about=f"{self.about}, {remark}")
 
 
 @dataclass(frozen=True)

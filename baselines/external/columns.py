@@ -1,22 +1,40 @@
-"""Which columns of a prediction file hold its ids, its calls and its scores."""
+"""Which columns of a prediction file hold its ids, its labels, its calls and its scores."""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection
 
 import pandas as pd
 
 from dermprobe.features.common.errors import InputError
 from dermprobe.features.data.cohort import Cohort
-from dermprobe.features.data.tables.parse import blank, folded, whole_numbers
+from dermprobe.features.data.tables.parse import blank, whole_numbers
 from dermprobe.features.data.tables.table import Table, key
 from dermprobe.features.encoders.imported import match_names
 
-IDS = ("lesion_id", "image", "image_name", "isic_id", "image_id", "img_id", "midas_file_name", "file", "filename")
-LABELS = ("label", "true_label", "true_class", "y_true", "ground_truth", "truth", "gt", "actual")
-CALLS = ("call", "predicted_label", "predicted_class", "pred_label", "predicted", "prediction", "pred", "y_pred")
-SCORES = ("probability", "prob", "proba", "p", "score", "risk", "confidence")
+IMAGES = ("image", "image_name", "isic_id", "image_id", "img_id", "midas_file_name", "file", "filename")
+PATHS = ("image_path", "img_path", "file_path", "path")
+IDS = ("lesion_id", *IMAGES, *PATHS)
+LABELS = ("true_label", "true_class", "y_true", "ground_truth", "truth", "gt", "actual", "actual_label", "label")
+CALLS = (
+    "call",
+    "predicted_label",
+    "predicted_class",
+    "pred_label",
+    "pred_class",
+    "predicted",
+    "prediction",
+    "pred",
+    "y_pred",
+)
+LOGITS = ("logit", "logits")
+PERCENTAGES = ("percent", "percentage", "pct")
+SCORES = ("probability", "prob", "probs", "proba", "p", "score", "risk", "confidence", *LOGITS, *PERCENTAGES)
+AROUND_A_CLASS = (*SCORES, "class", "of", "y", "pred", "predicted", "output", "softmax")
 NOT_SCORES = {"group", "fold", "file_name", *IDS, *LABELS}
 USUAL = (*NOT_SCORES, *CALLS, *SCORES)
 FRACTION = re.compile(r"^0?[.,]\d*[1-9]|\d[eE]-\d")
+DECIMAL = re.compile(r"[-+−]?\d*[.,]\d*[1-9]\d*|[\d.,]+ ?%")
 
 
 def identifier(table: Table, cohort: Cohort) -> str:
@@ -28,32 +46,80 @@ def identifier(table: Table, cohort: Cohort) -> str:
     return found
 
 
-def calls(table: Table, cohort: Cohort) -> pd.Series | None:
-    """The model's own hard calls, as positions among the classes."""
-    positions = {str(position): position for position in range(len(cohort.classes))}
-    positions |= {name: position for position, name in enumerate(folded(pd.Series(cohort.classes)))}
-    for header in filter(None, map(table.find, CALLS)):
-        if key(header) not in map(key, cohort.classes) and not is_graded(table[header]):
-            column = table[header].mask(blank(table[header]))
-            return folded(whole_numbers(column)).map(positions)
-    return None
+def labels(table: Table) -> str | None:
+    """`target` is the label in most files, and the score in ADAE's."""
+    return _column_of_classes(table, (*LABELS, "target", "diagnosis", "dx"))
 
 
-def scores(table: Table, keys: dict[str, str], cohort: Cohort) -> dict[str, str]:
-    """Those of `keys` that hold the scores. A column such as `probability_class_0` gets the key of its class."""
-    classes = set(map(key, cohort.classes))
-    graded = {name: header for name, header in keys.items() if is_graded(table[header])}
+def calls(table: Table, classes: Collection[str] = ()) -> str | None:
+    """The model's own hard calls."""
+    return _column_of_classes(table, [name for name in CALLS if name not in map(key, classes)])
+
+
+def _column_of_classes(table: Table, names: Collection[str]) -> str | None:
+    headers = filter(None, map(table.find, names))
+    return next((header for header in headers if not is_measured(table[header])), None)
+
+
+def words(column: pd.Series) -> pd.Series:
+    """Each cell's `word`; missing where blank."""
+    filled = whole_numbers(column).mask(blank(column))
+    return filled.map({cell: word(cell) for cell in filled.dropna().unique()}).astype("str")
+
+
+def word(name: str) -> str:
+    """What a class's name shares with its column's: `0` for `probability_class_0`. A sign tells -1 from 1."""
+    signs = re.sub(r"[^+-]", "", name[:1] + name[-1:])
+    return signs + "".join([part for part in _parts(name) if part not in AROUND_A_CLASS] or _parts(name))
+
+
+def _parts(name: str) -> list[str]:
+    return re.sub(r"(?<=[a-z])(?=\d+$)", "_", key(name)).split("_")
+
+
+def for_each_class(table: Table, headers: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """By `word`, the columns that are named alike but for their class. Bare names count if `known`, or numbers."""
+    families: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for header in headers:
+        around = tuple(part for part in _parts(header) if part in AROUND_A_CLASS)
+        is_class = word(header) in known or word(header).isdigit()
+        if is_class or 0 < len(around) < len(_parts(header)):
+            families[around][word(header)] = header
+
+    def merit(around: tuple[str, ...]) -> tuple[int, bool, bool]:
+        family = families[around]
+        has_scores = any(is_graded(table[header]) for header in family.values())
+        return len(family.keys() & set(known)), has_scores, set(LOGITS).isdisjoint(around)
+
     # Beside fractions, columns of 0 and 1 that are named after the classes are the labels.
-    if not graded or graded.keys() & classes:
-        return keys
-    by_class = {_class_in(name): header for name, header in graded.items()}
-    return by_class if by_class.keys() <= classes and len(by_class) == len(graded) else graded
+    graded = {header for header in headers if is_graded(table[header])}
+    usable = [
+        around
+        for around, family in families.items()
+        if len(family) > 1 and (not graded or any(is_measured(table[header]) for header in family.values()))
+    ]
+    best = [around for around in usable if merit(around) == max(map(merit, usable))]
+    if len(best) > 1:
+        rivals = " and ".join(f"'{next(iter(families[around].values()))}'" for around in best)
+        raise InputError(f"{table.path} has several sets of scores, which begin {rivals}. Keep one in each file.")
+    return families[best[0]] if best else {}
 
 
-def _class_in(name: str) -> str:
-    return "_".join(word for word in name.split("_") if word not in (*SCORES, "class", "of", "pred", "predicted"))
+def says(header: str, names: Collection[str]) -> bool:
+    return not set(_parts(header)).isdisjoint(names)
 
 
 def is_graded(column: pd.Series) -> bool:
     """Whether it holds scores, by its name or its values, and not labels, calls or notes."""
-    return bool(set(key(str(column.name)).split("_")) & set(SCORES)) or any(map(FRACTION.search, column))
+    return says(str(column.name), SCORES) or any(map(FRACTION.search, column))
+
+
+def is_measured(column: pd.Series) -> bool:
+    """Also true of logits and percentages under any name, and so of a column such as age."""
+    return is_graded(column) or any(map(DECIMAL.fullmatch, column))
+
+
+def is_output(column: pd.Series, classes: Collection[str]) -> bool:
+    """Whether it holds measurements under a name that a model's output has. `classes` are words."""
+    header = str(column.name)
+    return is_measured(column) and (says(header, AROUND_A_CLASS) or word(header) in classes or header.isdigit())

@@ -34,7 +34,8 @@ def external_predictions(
         raise unknown("model in --threshold", name, [external.name for external in externals])
     scored = []
     for external in externals:
-        external = replace(external, rule=thresholds.get(external.name, thresholds.get("", external.rule)))
+        usual = "top" if options.rule == "top" and external.rule != "top column" else external.rule
+        external = replace(external, rule=thresholds.get(external.name, thresholds.get("", usual)))
         scored.append(_decided(external.name, external.about, external.scores, external, labelled, options))
         for view, scores in external.by_view.items() if len(external.by_view) > 1 else ():
             alone = replace(external, top=np.nan_to_num(scores).argmax(axis=1))
@@ -77,7 +78,7 @@ def _decided(
         model,
         about=f"{about}; {how}",
         decisions=np.where(answered[:, None], decisions, np.nan),
-        kind="probabilities" if sums_to_one else "scores",
+        kind="probabilities" if sums_to_one and not external.only_calls else "scores",
     )
 
 

@@ -1,16 +1,13 @@
 """Prediction files, and the rules by which the MIDAS paper (Chiou et al. 2024) scores four published models."""
 
-from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
-from dermprobe.baselines.external import columns, modelderm
+from dermprobe.baselines.external import classes, columns, modelderm, plain
 from dermprobe.baselines.external.answers import Answers, Reading, one_score
+from dermprobe.baselines.external.owners import owners_of
 from dermprobe.features.common.errors import InputError, abbreviate
 from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.data.layouts import milk10k
-from dermprobe.features.data.tables.numbers import unit_scores
 from dermprobe.features.data.tables.table import Table, best_sheet, key, read_rows, read_table, tables_of
 
 HCI_MALIGNANT = ("akiec", "bcc", "mel")
@@ -29,37 +26,27 @@ def read_answers(path: Path, cohort: Cohort, mapping: Path | None) -> Answers:
     if modelderm.recognises(rows := max(sheets.values(), key=len)):
         return modelderm.read(path, rows, cohort)
     # Classes must not help to find the header: a row with a label and a call names them too.
-    table = best_sheet(tables_of(path, sheets, columns.USUAL), columns.USUAL)
-    identifier, calls = columns.identifier(table, cohort), columns.calls(table, cohort)
-    keys = {key(name): name for name in table.headers if name != identifier and key(name) not in columns.NOT_SCORES}
-    if calls is not None and any(columns.is_graded(table[header]) for header in keys.values()):
-        keys.pop(key(str(calls.name)), None)
-    if mapping and (mapped := _mapped(mapping, keys, cohort)):
-        reading = Reading(mapped, "given predictions, summed by the mapping")
+    return answers_in(best_sheet(tables_of(path, sheets, columns.USUAL), columns.USUAL), cohort, mapping)
+
+
+def answers_in(table: Table, cohort: Cohort, mapping: Path | None) -> Answers:
+    identifier = columns.identifier(table, cohort)
+    ids, by_lesion = table.filled(identifier), key(identifier) == "lesion_id"
+    truth = owners_of(ids, cohort, by_lesion)["lesion_id"].map(cohort.lesions["label"])
+    class_of = _read_mapping(mapping, cohort) if mapping else {}
+    names = classes.class_names(table, truth, cohort, class_of)
+
+    headers = [name for name in table.headers if name != identifier and key(name) not in columns.NOT_SCORES]
+    keys = {key(name): name for name in headers if name != columns.calls(table, cohort.classes)}
+    if reading := _mapped(mapping, class_of, keys) or _published(table, keys, cohort):
+        scores, reading = plain.scored(table, reading)
     else:
-        reading = _published(table, keys, cohort) or _plain(table, keys, cohort)
-    scores = pd.DataFrame({column: unit_scores(table, column) for column in reading.class_of})
-    answers = Answers(path.stem, table.filled(identifier), scores, reading, key(identifier) == "lesion_id")
-    return _as_called(answers, calls, path) if calls is not None and scores.shape[1] == 1 else answers
-
-
-def _as_called(answers: Answers, calls: pd.Series, path: Path) -> Answers:
-    """A lone score may be the probability of the positive class, of the class called, or of the negative one. The
-    file's own calls tell which."""
-    ((column, score),) = answers.scores.items()
-    if column == calls.name:
-        return replace(answers, reading=replace(answers.reading, about="given calls, with no probabilities"))
-    yes, no = score[calls == 1], score[calls == 0]
-    if score.min() >= 0.5 and len(no) and not no.max() <= yes.min():
-        reading = replace(answers.reading, about=f"{answers.reading.about}, read as the confidence in each call")
-        positive = score.where(calls == 1, 1 - score).where(calls.notna())
-        return replace(answers, scores=positive.to_frame(column), reading=reading)
-    if yes.mean() < no.mean():
-        raise InputError(
-            f"{path}: '{column}' is lower where '{calls.name}' is positive, so it is not the probability of "
-            f"'{answers.reading.class_of[column]}'. Give a column for each class, named after it."
-        )
-    return answers
+        scores, reading = plain.read(table, headers, names, cohort)
+    if label := columns.labels(table):
+        stated = columns.words(table[label]).map(names)
+        if differing := (stated.notna() & truth.notna() & (stated != truth)).sum():
+            reading = reading.noting(f"though its '{label}' is not the data's label in {differing:,} rows")
+    return Answers(table.path.stem, ids, scores, reading, by_lesion)
 
 
 def _published(table: Table, keys: dict[str, str], cohort: Cohort) -> Reading | None:
@@ -84,17 +71,6 @@ def _published(table: Table, keys: dict[str, str], cohort: Cohort) -> Reading | 
     return None
 
 
-def _plain(table: Table, keys: dict[str, str], cohort: Cohort) -> Reading:
-    """A column for each class, or one score, which is the positive class's."""
-    keys = columns.scores(table, keys, cohort)
-    named = [name for name in cohort.classes if key(name) in keys]
-    if len(cohort.classes) == 2 and named == [cohort.classes[1]]:
-        return Reading({keys[key(named[0])]: named[0]})
-    if len(keys) == 1 and not named:
-        return Reading(one_score(next(iter(keys.values())), cohort, table.path))
-    return Reading(_coarser(table, keys, cohort, (), ()))
-
-
 def _coarser(
     table: Table, keys: dict[str, str], cohort: Cohort, malignant: tuple[str, ...], melanoma: tuple[str, ...]
 ) -> dict[str, str]:
@@ -104,20 +80,22 @@ def _coarser(
     positives = {"malignant": malignant, "melanoma": melanoma}.get(key(cohort.classes[-1]))
     if len(cohort.classes) == 2 and positives:
         return {column: cohort.classes[name in positives] for name, column in keys.items()}
-    raise InputError(
-        f"{table.path} has the columns {abbreviate(keys.values(), 12)}, but the task '{cohort.task}' has the classes "
-        f"{abbreviate(cohort.classes, 12)}. Name the columns after the classes, choose another --task, or pass "
-        "--mapping."
-    )
+    raise plain.no_classes(table, list(keys.values()), cohort)
 
 
-def _mapped(mapping: Path, keys: dict[str, str], cohort: Cohort) -> dict[str, str]:
-    """Empty for a file that the mapping is not about."""
+def _read_mapping(mapping: Path, cohort: Cohort) -> dict[str, str]:
     table = read_table(mapping, ["column", "class"])
-    classes = table.filled("class").map(key).map({key(name): name for name in cohort.classes})
-    table.refuse(table["class"], classes.isna(), f"is not a class of the task ({abbreviate(cohort.classes, 12)})")
-    class_of = dict(zip(table.filled("column").map(key), classes, strict=True))
+    meant = table.filled("class").map(key).map({key(name): name for name in cohort.classes})
+    table.refuse(table["class"], meant.isna(), f"is not a class of the task ({abbreviate(cohort.classes, 12)})")
+    return dict(zip(table.filled("column").map(key), meant, strict=True))
+
+
+def _mapped(mapping: Path | None, class_of: dict[str, str], keys: dict[str, str]) -> Reading | None:
+    """None for a file whose columns the mapping does not name."""
     lacking = [column for name, column in keys.items() if name not in class_of]
-    if 0 < len(lacking) < len(keys):
+    if len(lacking) == len(keys):
+        return None
+    if lacking:
         raise InputError(f"{mapping} gives no class for the columns {abbreviate(lacking)}. Add a row for each.")
-    return {column: class_of[name] for name, column in keys.items() if name in class_of}
+    columns_of = {column: class_of[name] for name, column in keys.items()}
+    return Reading(columns_of, "given predictions, summed by the mapping")

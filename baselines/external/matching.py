@@ -9,11 +9,10 @@ import pandas as pd
 
 from dermprobe.baselines.external.answers import Answers, Reading, one_score
 from dermprobe.baselines.external.formats import read_answers
+from dermprobe.baselines.external.owners import owners_of
 from dermprobe.features.common.errors import InputError, abbreviate
+from dermprobe.features.common.names import names_apart
 from dermprobe.features.data.cohort import SCORE, UNNAMED_VIEW, Cohort, is_dermoscopic
-from dermprobe.features.data.layouts.midas import plain_name
-from dermprobe.features.data.reading.finder import stem
-from dermprobe.features.encoders.imported import match_names
 
 ENSEMBLE_NAMES = ("ensemble-a", "ensemble-b", "ensemble-c", "mix", "stack-with-others", "prevalence")
 
@@ -29,11 +28,17 @@ class ExternalModel:
     top: np.ndarray
     by_view: dict[str, np.ndarray]
     tally: dict[str, object]
+    only_calls: bool = False
 
 
 def read_files(files: Collection[str], cohort: Cohort, mapping: Path | None) -> list[Answers]:
     paths = [Path(file).expanduser() for file in files]
-    return [replace(read_answers(path, cohort, mapping), name=_name(path, paths)) for path in paths]
+    return named_after([read_answers(path, cohort, mapping) for path in paths], paths)
+
+
+def named_after(answers: list[Answers], paths: list[Path]) -> list[Answers]:
+    names = names_apart([path.with_suffix("") for path in paths])
+    return [replace(own, name=name) for own, name in zip(answers, names, strict=True)]
 
 
 def match_external(
@@ -52,23 +57,13 @@ def match_external(
     return [line_up(own, cohort) for own in answers]
 
 
-def _name(path: Path, paths: list[Path]) -> str:
-    """Files of one name, such as two runs' `final.csv`, are told apart by the nearest folder in which they differ."""
-    namesakes = [other.absolute() for other in paths if other.stem == path.stem]
-    for depth, folder in enumerate(path.absolute().parents if len(namesakes) > 1 else ()):
-        names = {other.parents[depth].name for other in namesakes if depth < len(other.parents)}
-        if len(names) == len(namesakes):
-            return f"{folder.name}-{path.stem}"
-    return path.stem
-
-
 def _from_column(cohort: Cohort, name: str) -> Answers:
     reading = Reading(one_score(SCORE + name, cohort, f"Column '{name}'"))
     return Answers(name, cohort.images["image"], cohort.images[[SCORE + name]], reading)
 
 
 def line_up(answers: Answers, cohort: Cohort) -> ExternalModel:
-    owners = _owners(answers, cohort)
+    owners = owners_of(answers.ids, cohort, answers.by_lesion)
     if owners["lesion_id"].isna().all():
         raise InputError(
             f"No row of {answers.name} matches a lesion or an image of {cohort.name}. Its ids begin "
@@ -103,25 +98,8 @@ def line_up(answers: Answers, cohort: Cohort) -> ExternalModel:
     by_view = {
         view: _by_class(per_lesion(usable & (owners["view"] == view)), answers, cohort) for view in sorted(views)
     }
-    return ExternalModel(answers.name, answers.reading.about, answers.reading.rule, scores, top, by_view, tally)
-
-
-def _owners(answers: Answers, cohort: Cohort) -> pd.DataFrame:
-    """The lesion and the view of each row."""
-    images = cohort.images
-    if answers.ids.equals(images["image"]):
-        return images[["lesion_id", "view"]]
-    owners = pd.DataFrame({"lesion_id": np.nan, "view": np.nan}, index=answers.ids.index, dtype="str")
-    if not answers.by_lesion:
-        distinct = images.drop_duplicates("image").reset_index(drop=True)
-        positions = match_names(answers.ids.map(plain_name), distinct["image"].map(plain_name))
-        owners = distinct[["lesion_id", "view"]].reindex(positions).set_axis(answers.ids.index)
-    if owners["lesion_id"].isna().all():
-        lesions = dict(zip(cohort.lesions.index.str.casefold(), cohort.lesions.index, strict=True))
-        owners["lesion_id"] = answers.ids.map(
-            lambda name: lesions.get(name.casefold(), lesions.get(stem(name).casefold()))
-        ).astype("str")
-    return owners
+    reading = answers.reading
+    return ExternalModel(answers.name, reading.about, reading.rule, scores, top, by_view, tally, reading.only_calls)
 
 
 def _meant_for(answers: Answers, owners: pd.DataFrame, cohort: Cohort) -> pd.Series:
@@ -140,6 +118,8 @@ def _by_class(own: pd.DataFrame, answers: Answers, cohort: Cohort) -> np.ndarray
     belongs = np.array([answers.reading.class_of[column] for column in own])[:, None] == np.array(cohort.classes)
     scores = own.to_numpy() @ belongs
     if len(cohort.classes) == 2:
-        positive = scores[:, 1] if own.shape[1] == 1 else scores[:, 1] / np.maximum(scores.sum(axis=1), 1e-12)
+        if own.shape[1] == 1:
+            return np.where(belongs, own.to_numpy(), 1 - own.to_numpy())
+        positive = scores[:, 1] / np.maximum(scores.sum(axis=1), 1e-12)
         return np.column_stack([1 - positive, positive])
     return scores.clip(max=1)

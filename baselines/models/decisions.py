@@ -4,6 +4,8 @@ import numpy as np
 
 LOWEST_F1_THRESHOLD = 0.05
 MARGIN = 1e-6
+# In place of every class's threshold, where the most probable class is called. No probability can be mistaken for it.
+TOP = -1.0
 
 
 def learn_thresholds(
@@ -14,6 +16,8 @@ def learn_thresholds(
 
     Scores that are not `calibrated`, as another model's may not be, get a plain search."""
     classes = probabilities.shape[1]
+    if rule == "top":
+        return np.full(classes, TOP)
     thresholds = np.full(classes, np.inf)
     for label in np.unique(labels):
         scores, y_true = probabilities[:, label], labels == label
@@ -72,10 +76,23 @@ def _binary_macro_f1(scores: np.ndarray, y_true: np.ndarray) -> float:
 def shifted(probabilities: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """Scores in the same order as the probabilities, with each threshold moved to 0.5. None is exactly 0.5, since the
     challenge's page and its scorer disagree on which side that falls."""
+    if (thresholds == TOP).all():
+        return _against_rival(probabilities)
     cut = thresholds.clip(1e-12, 1 - 1e-12)
     odds, against = probabilities * (1 - cut), (1 - probabilities) * cut
-    scores = odds / (odds + against)
-    scores = np.where(probabilities >= thresholds, np.maximum(scores, 0.5 + MARGIN), np.minimum(scores, 0.5 - MARGIN))
+    scores = _on_its_side(odds / (odds + against), probabilities >= thresholds)
     if scores.shape[1] == 2:
         scores[:, 0] = 1 - scores[:, 1]
     return scores
+
+
+def _against_rival(probabilities: np.ndarray) -> np.ndarray:
+    """Each class's share against the most probable other one, so only the top class, or the first of a tie, passes."""
+    is_top = probabilities.argmax(axis=1)[:, None] == np.arange(probabilities.shape[1])
+    ordered = np.sort(probabilities, axis=1)
+    rival = np.where(is_top, ordered[:, -2:-1], ordered[:, -1:])
+    return _on_its_side(probabilities / np.maximum(probabilities + rival, 1e-12), is_top)
+
+
+def _on_its_side(scores: np.ndarray, called: np.ndarray) -> np.ndarray:
+    return np.where(called, np.maximum(scores, 0.5 + MARGIN), np.minimum(scores, 0.5 - MARGIN))

@@ -51,7 +51,7 @@ class Inventory:
 
     def listed(self, paths: Iterable[Path] | None = None) -> "Inventory":
         """Fills the lists, from these files or from all under the root."""
-        for path in self._users_files() if paths is None else paths:
+        for path in self.users_files() if paths is None else paths:
             suffix = path.suffix.lower()
             if has_picture_suffix(path.name) or (not suffix and _is_dicom(path)):
                 self.pictures[self.relative(path)] = str(path)
@@ -63,7 +63,7 @@ class Inventory:
                 self.containers.append(path)
         return self
 
-    def _users_files(self) -> list[Path]:
+    def users_files(self) -> list[Path]:
         """Without the cache and earlier runs, whose pictures and tables are ours."""
         paths = list(walk(self.root))
         runs = [folder for folder in {path.parent for path in paths} if (folder / ledger.LEDGER).exists()]

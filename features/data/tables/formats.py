@@ -56,7 +56,7 @@ def packed_columns(path: Path) -> tuple[str, ...]:
     return tuple(containers.picture_columns(pq.read_schema(path))) if path.suffix.lower() == ".parquet" else ()
 
 
-def _text_of(value: Any) -> str:
+def text_of(value: Any) -> str:
     """A typed cell as its owner sees it."""
     if value is None or value != value:
         return ""
@@ -120,7 +120,7 @@ def _records(path: Path) -> Sheet:
         raise ValueError("it does not hold one object for each row")
     header = list(dict.fromkeys(name for record in records for name in record))
     refuse_expansion(path, BYTES_PER_CELL * len(header) * len(records))
-    return [header, *([_text_of(record.get(name)) for name in header] for record in records)]
+    return [header, *([text_of(record.get(name)) for name in header] for record in records)]
 
 
 def _workbook(path: Path) -> dict[str, list[Sequence[str]]]:
@@ -154,7 +154,7 @@ def _column_number(letters: bytes) -> int:
 def _unmerged(sheet: CalamineSheet, path: Path) -> list[Sequence[str]]:
     """A cell merged down a column holds for each of its rows. One merged along a row is a title, and stays one cell."""
     values = sheet.to_python(skip_empty_area=False)
-    rows = [list(map(_text_of, row)) for row in values]
+    rows = [list(map(text_of, row)) for row in values]
     for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row):
@@ -182,10 +182,10 @@ def _parquet(path: Path) -> Sheet:
 def _column_texts(column: pa.ChunkedArray) -> Iterator[str]:
     for chunk in column.chunks:
         if pa.types.is_dictionary(chunk.type):
-            texts = list(map(_text_of, chunk.dictionary.to_pylist()))
+            texts = list(map(text_of, chunk.dictionary.to_pylist()))
             yield from ("" if index is None else texts[index] for index in chunk.indices.to_pylist())
         else:
-            yield from map(_text_of, chunk.to_pylist())
+            yield from map(text_of, chunk.to_pylist())
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[str, str]]:

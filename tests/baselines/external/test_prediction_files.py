@@ -65,6 +65,7 @@ def test_probabilities_are_scored_and_not_the_calls_beside_them():
         ("filename,true_label,predicted_label,probability_class_0,probability_class_1", NUMBERS),
         ("filename,Predicted Class,P(malignant),P(benign)", WORDS),
         ("filename,true_label,predicted_label,confidence", NUMBERS),
+        ("filename,true_label,predicted_label,score", NUMBERS),
     ],
 )
 def test_every_row_gives_its_probability(header, classes):
@@ -76,9 +77,7 @@ def test_every_row_gives_its_probability(header, classes):
     ("header", "message"),
     [
         ("filename,true_label,predicted_label,prob", "'prob' is lower where 'predicted_label' is positive"),
-        ("filename,true_label,predicted_label,score", "is not a score between 0 and 1"),
         ("filename,probability,output", "Name the columns after the classes"),
-        ("filename,target,pred", "Name the columns after the classes"),
         ("filename,true_label", "Name the columns after the classes"),
     ],
 )
