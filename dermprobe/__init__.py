@@ -24,6 +24,7 @@ _MODULES = {
     "XGBoostHead": "baselines.models.boosters",
     "cache": "baselines.commands.cache",
     "check": "baselines.commands.check",
+    "compare": "baselines.commands.compare",
     "embed": "baselines.commands.embed",
     "evaluate": "baselines.commands.evaluate",
     "predict": "baselines.commands.predict",

@@ -11,6 +11,7 @@ from dermprobe.baselines.commands.cli import main
 from tests.helpers import ROOT, clinic
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SPREADSHEET = {"image": "Photo", "label": "Histology", "patient_id": "Patient", "lesion_id": "Lesion"}
 
 
 def blocks(page, language):
@@ -39,6 +40,12 @@ def test_the_examples_run(page, tmp_path, small_presets, shared_cache):
     table = clinic(tmp_path / "clinic")
     table[["image"]].assign(score=np.linspace(0, 1, len(table))).to_csv("clinic/their_model.csv", index=False)
     np.savez("clinic/my_vectors.npz", image=table["image"].to_numpy(str), vectors=np.eye(len(table)))
+    table.rename(columns=SPREADSHEET).to_excel("clinic/lesions.xlsx", index=False)
+    new = clinic(tmp_path / "new", lesions=4).drop(columns="label")
+    new.rename(columns=SPREADSHEET).to_excel("new/lesions.xlsx", index=False)
+    (tmp_path / "paper").mkdir()
+    published = table[["image"]].assign(true_label=table["label"], probability=np.linspace(0, 1, len(table)))
+    published.to_csv("paper/test.csv", index=False)
     (tmp_path / "cache").symlink_to(shared_cache)
     for arguments in commands(page):
         assert main(arguments) == 0, arguments

@@ -17,6 +17,7 @@ COMMANDS = {
     "embed": "fill the cache with the images' vectors",
     "predict": "apply a saved run to new lesions",
     "evaluate": "score and ensemble other models' predictions",
+    "compare": "set saved runs side by side, on the lesions that they share",
     "cache": "show what the cache holds, or prune it",
 }
 BAD_INPUT, MACHINE_FAULT, INTERRUPTED = 2, 1, 130
@@ -44,8 +45,11 @@ def parser() -> argparse.ArgumentParser:
     commands["run"].add_argument("data", metavar="DATA", nargs="*", help=SEVERAL)
     for name in ("check", "embed"):
         commands[name].add_argument("data", metavar="DATA", nargs="+", help=SEVERAL)
-    for name in ("predict", "evaluate"):
-        commands[name].add_argument("data", metavar="DATA", help=DATA)
+    commands["predict"].add_argument("data", metavar="DATA", help=DATA)
+    commands["evaluate"].add_argument("data", metavar="DATA", help=f"{DATA}; or predictions with their true labels")
+    commands["compare"].add_argument(
+        "runs", metavar="RUN", nargs="+", help="a folder that run or evaluate wrote; the first is the reference"
+    )
     commands["evaluate"].add_argument("files", metavar="FILE", nargs="*", help="one model's predictions")
     commands["cache"].add_argument(
         "action", choices=["info", "prune"], help="prune removes all but vectors and downloads"

@@ -1,4 +1,4 @@
-"""A run's folder, read back: what `run` and `evaluate` return."""
+"""A run's folder, read back: what `run`, `evaluate` and `compare` return."""
 
 import io
 import json
@@ -11,11 +11,22 @@ from typing import Any
 import pandas as pd
 
 from dermprobe.baselines.runs.folder import MANIFEST, whole_run
+from dermprobe.baselines.runs.notebook import SavedFigure, first_screen
 from dermprobe.baselines.runs.sheets import RESERVED_MARK, file_names, read_sheet
 from dermprobe.features.common.errors import InputError, unknown
 
 SHAP_INPUTS = "shap/inputs.parquet"
-READ = (MANIFEST, "metrics.csv", "comparisons.csv", "predictions/*.csv", "tables/*.csv", "shap/*.parquet")
+READ = (
+    MANIFEST,
+    "metrics.csv",
+    "comparisons.csv",
+    "predictions/*.csv",
+    "tables/*.csv",
+    "shap/*.parquet",
+    "decisions.csv",
+    "report.html",
+    "figures/*.svg",
+)
 
 
 class Result:
@@ -41,6 +52,11 @@ class Result:
         """The rows of `metrics.csv`."""
         return read_sheet(self._files["metrics.csv"], text=range(4))
 
+    @cached_property
+    def lead(self) -> str:
+        """The model that the others are compared with."""
+        return self.metrics["model"].iloc[0]
+
     @property
     def comparisons(self) -> pd.DataFrame:
         """The lead model's paired difference from each other model."""
@@ -49,7 +65,27 @@ class Result:
     @cached_property
     def predictions(self) -> dict[str, pd.DataFrame]:
         """Each model's out-of-fold probabilities."""
-        return {name: read_sheet(sheet, text=(0, 1, 3)) for name, sheet in self._by_model("predictions/{}.csv").items()}
+        return {model: self.predictions_of(model) for model in self._by_model("predictions/{}.csv")}
+
+    def predictions_of(self, model: str) -> pd.DataFrame:
+        sheets = self._by_model("predictions/{}.csv")
+        if model not in sheets:
+            raise InputError(f"{self.folder} has no predictions of {model}. Copy the whole run folder.")
+        return read_sheet(sheets[model], text=(0, 1, 3))
+
+    @property
+    def decisions(self) -> pd.DataFrame:
+        """By lesion, the lead model's out-of-fold score for each class: above 0.5 for yes."""
+        if "decisions.csv" not in self._files:
+            raise InputError(f"{self.folder} has no decisions.csv. Copy the whole run folder.")
+        table = pd.read_csv(io.BytesIO(self._files["decisions.csv"]), dtype={"lesion_id": "str"}, na_filter=False)
+        return table.set_index("lesion_id")
+
+    @property
+    def figures(self) -> dict[str, SavedFigure]:
+        """The report's figures. Each shows itself in a notebook, and has its file's content as `svg`."""
+        files = {Path(name).stem: svg for name, svg in self._files.items() if name.startswith("figures/")}
+        return {name: SavedFigure(name, files[name]) for name in sorted(files)}
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -81,6 +117,10 @@ class Result:
             for form in (stem.replace(RESERVED_MARK, ""), stem)
         )
         return {model: self._files[name] for model, name in names if name in self._files}
+
+    def _repr_html_(self) -> str | None:
+        report = self._files.get("report.html")
+        return first_screen(report.decode()) if report else None
 
     def __repr__(self) -> str:
         return f"Result({str(self.folder)!r})"

@@ -1,5 +1,8 @@
-"""Messages and progress bars. They go to standard error, and leave standard output to results."""
+"""Messages and progress bars. They go to standard error, and leave standard output to results.
 
+A notebook shows standard error as a warning, so there they go to standard output."""
+
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -7,8 +10,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
+IN_NOTEBOOK = Console().is_jupyter
+REFRESHES_PER_SECOND = 2
+
 # Without markup, so that a user's `[text]` is printed as it is.
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = Console(
+    stderr=not IN_NOTEBOOK, force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True
+)
 
 
 class _Rate(ProgressColumn):
@@ -21,6 +29,24 @@ class _Rate(ProgressColumn):
 def progress_bar(description: str, total: float | None, unit: str) -> Iterator[Callable[[float], None]]:
     """Yields the function that advances the bar."""
     label, left = TextColumn("{task.description}", markup=False), TimeRemainingColumn(elapsed_when_finished=True)
-    with Progress(label, BarColumn(), _Rate(), left, console=console, refresh_per_second=2) as bar:
-        task = bar.add_task(description, total=total, unit=unit)
-        yield lambda amount: bar.advance(task, amount)
+    bar = Progress(label, BarColumn(), _Rate(), left, console=console, refresh_per_second=REFRESHES_PER_SECOND)
+    task = bar.add_task(description, total=total, unit=unit)
+    if not IN_NOTEBOOK:
+        with bar:
+            yield lambda amount: bar.advance(task, amount)
+        return
+
+    # Rich's own live display needs ipywidgets there, and a saved notebook would not keep it.
+    from IPython.display import display
+
+    output, drawn = display(bar.make_tasks_table(bar.tasks), display_id=True), time.monotonic()
+
+    def advance(amount: float) -> None:
+        nonlocal drawn
+        bar.advance(task, amount)
+        if time.monotonic() - drawn > 1 / REFRESHES_PER_SECOND:
+            output.update(bar.make_tasks_table(bar.tasks))
+            drawn = time.monotonic()
+
+    yield advance
+    output.update(bar.make_tasks_table(bar.tasks))
