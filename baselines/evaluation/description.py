@@ -1,6 +1,7 @@
 """Who is in the cohort, and what was left out."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import pandas as pd
 
@@ -73,8 +74,13 @@ def table_one(cohort: Cohort, ids: pd.Index, by: pd.Series) -> pd.DataFrame:
     if shown.empty:
         return pd.DataFrame()
     parts = by[ids].map({value: f"{value}, n = {(by[ids] == value).sum():,}" for value in shown})
+    further = cohort.subgroups.drop(columns=cohort.metadata.columns, errors="ignore")
+    if by.name == "label" and "hospital" not in cohort.metadata and hospitals(cohort).nunique() > 1:
+        further["hospital"] = hospitals(cohort)
+    cohort = replace(cohort, metadata=cohort.metadata.join(further))
     table = _by_part(cohort, sorted(parts.dropna().unique()), parts.reindex(cohort.lesions.index), shareable=True)
-    return table[table["characteristic"] != CLASS] if by.name == "label" else table
+    same_for_all = [CLASS] * (by.name == "label") + [HAS_VIEW] * (len(cohort.views) == 1)
+    return table[~table["characteristic"].isin(same_for_all)]
 
 
 def _by_part(cohort: Cohort, order: Iterable[str], parts: pd.Series, shareable: bool) -> pd.DataFrame:

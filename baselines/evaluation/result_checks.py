@@ -29,10 +29,10 @@ def shortcut_check(shortcuts: list[Shortcut]) -> list[Check]:
     else:
         message = f"The score may rest on {blamed.name}, which alone gives an AUROC of {blamed.alone.value:.2f}. "
         if np.isfinite(blamed.within.interval()[1]):
-            message += f"Among lesions alike in that, the AUROC is {_figure(blamed.within)}, against "
+            message += f"{blamed.among.capitalize()}, the AUROC is {_figure(blamed.within)}, against "
             message += f"{blamed.pooled.value:.2f} overall."
         else:
-            message += "Too few lesions that are alike in that differ in class to tell what else the model knows."
+            message += f"Too few lesions differ in class {blamed.among} to tell what else the model knows."
     return [Check("A shortcut to the label", blamed is None, message, Weight.DECISIVE)] * bool(judged)
 
 

@@ -21,6 +21,12 @@ NAMES = {
     CAMERA: "the camera",
     BORDER: "the picture's border",
 }
+AMONG = {
+    HOSPITAL: "within one hospital",
+    FORMAT: "among pictures of like size and format",
+    CAMERA: "among pictures from like cameras",
+    BORDER: "among pictures with like borders",
+}
 BINS = 5
 TREES, FEWEST_IN_LEAF, ROWS_PER_TREE = 48, 3, 3000
 # A shortcut is to blame if its own AUROC is this high, or if the model's falls this far without it.
@@ -43,6 +49,10 @@ class Shortcut:
     @property
     def name(self) -> str:
         return NAMES[self.kind]
+
+    @property
+    def among(self) -> str:
+        return AMONG[self.kind]
 
     @property
     def inflates(self) -> bool:

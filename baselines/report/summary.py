@@ -27,7 +27,7 @@ def headline_text(results: Results) -> str:
     text = f"{shown.lead.name}{' on the test set' * (shown is not results)}: {text}"
     if shortcut := results.shortcut:
         honest = with_interval(*shortcut.within.interval()) if shortcut.within.groups else "too few"
-        text += f". It may rest on {shortcut.name}; among lesions alike in that, AUROC {honest}"
+        text += f". It may rest on {shortcut.name}; {shortcut.among}, AUROC {honest}"
     return f"{text}."
 
 
@@ -71,7 +71,7 @@ def summary_rows(results: Results) -> tuple[str, pd.DataFrame]:
         rows[f"{name}{', left out' * (scope == HELD_OUT)}"] = results.figure("auroc", scope, name), "detail"
     if shortcut := results.shortcut:
         if shortcut.kind != HOSPITAL:
-            rows[f"alike in {shortcut.name}"] = shortcut.within.interval(), "check"
+            rows[shortcut.among] = shortcut.within.interval(), "check"
         rows[f"{shortcut.name} alone"] = shortcut.alone.interval(), "reference"
     references = [name for name in shown.references if name != lead]
     figures = {name: figure for name in references if (figure := shown.figure(metric, model=name))}

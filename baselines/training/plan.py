@@ -201,5 +201,5 @@ def _input_sets(blocks: Sequence[Block]) -> dict[str, Inputs]:
     for name, kind in kinds.items():
         add(f"no-{name}", f"all but {name}", [block for block in blocks if block.kind != kind], False, False)
     for encoder in dict.fromkeys(block.source for block in embeddings):
-        add(encoder, f"{encoder} alone", [block for block in embeddings if block.source == encoder], False)
+        add(encoder, f"{encoder} alone", [block for block in embeddings if block.source == encoder], False, False)
     return sets

@@ -42,6 +42,7 @@ def test_the_pages_work_offline_in_a_browser_and_show_a_users_text_as_text(hosti
             assert page.evaluate("window.hacked") is None
             assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
             assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        page.click("nav a[href='#models-section']")
         for descending in (False, True):
             page.click("#models th:nth-child(3)")
             shown = [float(text.split()[0]) for text in page.locator("#models td:nth-child(3)").all_inner_texts()]
