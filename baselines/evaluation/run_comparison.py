@@ -22,6 +22,8 @@ YES_NO_METRICS = ("auroc", "sensitivity", "specificity", "macro_f1")
 MANY_CLASS_METRICS = ("macro_f1", "balanced_accuracy", "auroc")
 # More than this is no correction of labels: the ids name other lesions, or the labels mean something else.
 MOST_RELABELLED = 0.2
+# Saved probabilities are rounded, which can move a figure, though not by as much as a page shows.
+ROUNDING = 5e-4
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,8 @@ class SavedRun:
 
 @dataclass(frozen=True)
 class RunComparison:
-    """`metrics` has each run's own figures as the subgroup `all` and, if some run has more lesions than they all
-    share, its figures on those as `shared`. `comparisons` has the first run's figure less each other run's."""
+    """`metrics` has each run's own figures as the subgroup `all` and, where those are not the ones compared,
+    its figures on the shared lesions as `shared`. `comparisons` has the first run's figure less each other run's."""
 
     metrics: pd.DataFrame
     comparisons: pd.DataFrame
@@ -62,14 +64,15 @@ def compare_runs(runs: list[SavedRun], resamples: int, seed: int) -> RunComparis
     compared_on = YES_NO_METRICS if len(classes) == 2 else MANY_CLASS_METRICS
 
     metrics = [run.metrics.assign(model=run.name, subgroup=ALL)[COLUMNS] for run in runs]
-    if any(len(run.lesions) > len(ids) for run in runs):
+    rescored = _unlike_own_figures(runs, values, compared_on, len(ids))
+    if rescored or any(len(run.lesions) > len(ids) for run in runs):
         metrics += [_shared_rows(name, own, len(ids)) for name, own in values.items()]
     first, *others = values
     gaps = {(name, metric): values[first][metric] - values[name][metric] for name in others for metric in compared_on}
     rows = [(*pair, *gap.interval(), gap.p_value()) for pair, gap in gaps.items()]
     comparisons = pd.DataFrame(rows, columns=["model", "metric", "difference", "low", "high", "p"])
     comparisons = comparisons.assign(p_holm=holm(comparisons["p"].to_numpy(float)), n=len(ids))
-    notes += _unlike_splits(runs, ids)
+    notes += rescored + _unlike_splits(runs, ids)
     return RunComparison(pd.concat(metrics, ignore_index=True), comparisons, compared_on, len(ids), notes)
 
 
@@ -130,6 +133,22 @@ def _scored(run: SavedRun, ids: pd.Index, classes: tuple[str, ...], groups: np.n
 def _shared_rows(name: str, values: Values, size: int) -> pd.DataFrame:
     rows = [(name, SHARED, metric, *own.interval(), size) for metric, own in values.items()]
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _unlike_own_figures(
+    runs: list[SavedRun], values: dict[str, Values], compared_on: tuple[str, ...], shared: int
+) -> list[str]:
+    """A run's saved predictions should give its saved figures."""
+    notes = []
+    for run in (run for run in runs if len(run.lesions) == shared):
+        saved = run.metrics.set_index("metric")["value"].reindex(compared_on)
+        scored = [values[run.name][metric].value for metric in compared_on]
+        if not np.allclose(saved, scored, rtol=0, atol=ROUNDING, equal_nan=True):
+            notes.append(
+                f"Scored again, the predictions of {run.name} do not give its saved figures: another version made it, "
+                "or its files were edited. The differences rest on the figures for the shared lesions."
+            )
+    return notes
 
 
 def _unlike_splits(runs: list[SavedRun], ids: pd.Index) -> list[str]:

@@ -30,11 +30,15 @@ CALLS = (
 LOGITS = ("logit", "logits")
 PERCENTAGES = ("percent", "percentage", "pct")
 SCORES = ("probability", "prob", "probs", "proba", "p", "score", "risk", "confidence", *LOGITS, *PERCENTAGES)
-AROUND_A_CLASS = (*SCORES, "class", "of", "y", "pred", "predicted", "output", "softmax")
+AROUND_A_CLASS = (*SCORES, "class", "of", "y", "pred", "predicted", "output", "softmax", "log")
+SUMMARIES = ("max", "min", "mean", "std", "var", "sum", "top", "top1", "entropy", "margin")
 NOT_SCORES = {"group", "fold", "file_name", *IDS, *LABELS}
 USUAL = (*NOT_SCORES, *CALLS, *SCORES)
 FRACTION = re.compile(r"^0?[.,]\d*[1-9]|\d[eE]-\d")
 DECIMAL = re.compile(r"[-+−]?\d*[.,]\d*[1-9]\d*|[\d.,]+ ?%")
+
+# Headers, by the `word` of their class.
+Family = dict[str, str]
 
 
 def identifier(table: Table, cohort: Cohort) -> str:
@@ -77,32 +81,42 @@ def _parts(name: str) -> list[str]:
     return re.sub(r"(?<=[a-z])(?=\d+$)", "_", key(name)).split("_")
 
 
-def for_each_class(table: Table, headers: Collection[str], known: Collection[str]) -> dict[str, str]:
-    """By `word`, the columns that are named alike but for their class. Bare names count if `known`, or numbers."""
-    families: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
-    for header in headers:
-        around = tuple(part for part in _parts(header) if part in AROUND_A_CLASS)
-        is_class = word(header) in known or word(header).isdigit()
-        if is_class or 0 < len(around) < len(_parts(header)):
-            families[around][word(header)] = header
+def for_each_class(table: Table, headers: Collection[str], classes: Collection[str], known: Collection[str]) -> Family:
+    """The columns that are named alike but for their class. Bare names count if they are `known` words, or numbers."""
 
-    def merit(around: tuple[str, ...]) -> tuple[int, bool, bool]:
-        family = families[around]
+    def merit(family: Family) -> tuple[int, bool, bool]:
         has_scores = any(is_graded(table[header]) for header in family.values())
-        return len(family.keys() & set(known)), has_scores, set(LOGITS).isdisjoint(around)
+        return len(family.keys() & set(known)), has_scores, not any(map(_is_logarithm, family.values()))
 
+    families = _families(headers, classes, known)
     # Beside fractions, columns of 0 and 1 that are named after the classes are the labels.
-    graded = {header for header in headers if is_graded(table[header])}
-    usable = [
-        around
-        for around, family in families.items()
-        if len(family) > 1 and (not graded or any(is_measured(table[header]) for header in family.values()))
-    ]
-    best = [around for around in usable if merit(around) == max(map(merit, usable))]
+    if any(is_graded(table[header]) for header in headers):
+        families = [own for own in families if any(is_measured(table[header]) for header in own.values())]
+    best = [family for family in families if merit(family) == max(map(merit, families))]
     if len(best) > 1:
-        rivals = " and ".join(f"'{next(iter(families[around].values()))}'" for around in best)
+        rivals = " and ".join(f"'{next(iter(family.values()))}'" for family in best)
         raise InputError(f"{table.path} has several sets of scores, which begin {rivals}. Keep one in each file.")
-    return families[best[0]] if best else {}
+    return best[0] if best else {}
+
+
+def _families(headers: Collection[str], classes: Collection[str], known: Collection[str]) -> list[Family]:
+    bare = set(map(key, classes))
+    families: defaultdict[tuple[str, ...], Family] = defaultdict(dict)
+    for header in headers:
+        around = () if key(header) in bare else tuple(part for part in _parts(header) if part in AROUND_A_CLASS)
+        is_class = word(header) in known or word(header).isdigit()
+        if is_class or (0 < len(around) < len(_parts(header)) and word(header) not in SUMMARIES):
+            families[around][word(header)] = header
+    # Where classes are numbered, a column such as `prob_calibrated` is not one more.
+    kept = [
+        {name: header for name, header in family.items() if "1" not in family or name.isdigit() or name in known}
+        for family in families.values()
+    ]
+    return [family for family in kept if len(family) > 1]
+
+
+def _is_logarithm(header: str) -> bool:
+    return says(header, ("log", *LOGITS))
 
 
 def says(header: str, names: Collection[str]) -> bool:

@@ -41,7 +41,7 @@ class LabelledFile:
         """A class that the model knows and no lesion has can still be called, and is then a mistake."""
         table, known = self.predictions, set(map(columns.word, cohort.classes))
         call = columns.calls(table, cohort.classes)
-        family = columns.for_each_class(table, table.headers, known)
+        family = columns.for_each_class(table, table.headers, cohort.classes, known)
         named = set(family) if known <= set(family) else set()
         if call and not family:
             named = set(columns.words(table[call]).dropna())

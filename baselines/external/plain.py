@@ -17,7 +17,7 @@ def read(table: Table, headers: list[str], names: dict[str, str], cohort: Cohort
     """`headers` may hold scores. `names` gives the class for each of the file's words."""
     call = columns.calls(table, cohort.classes)
     headers = [header for header in headers if header != call]
-    if family := columns.for_each_class(table, headers, names):
+    if family := columns.for_each_class(table, headers, cohort.classes, names):
         return _each_class(table, family, call, names, cohort)
     graded = [header for header in headers if columns.is_graded(table[header])]
     candidates = graded or [header for header in headers if columns.is_output(table[header], names)]

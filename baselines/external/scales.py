@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import expit, softmax
 
 from dermprobe.baselines.external import columns
+from dermprobe.features.common.errors import InputError
 from dermprobe.features.data.tables.numbers import floats
 from dermprobe.features.data.tables.table import Table
 
@@ -19,6 +20,8 @@ def probabilities(table: Table, headers: list[str]) -> tuple[pd.DataFrame, str]:
     """Also returns what they were read as, if not as they stand."""
     digits = {header: table[header].str.removesuffix("%").str.strip() for header in headers}
     values = pd.DataFrame({header: floats(table, header, digits[header]) for header in headers})
+    for header in values.columns[values.isna().all()]:
+        raise InputError(f"{table.path}: the column '{header}' is empty. Export the predictions again.")
     scale = _stated(table, headers) or _evident(values.dropna().to_numpy())
     if scale == "logits":
         values[:] = softmax(values, axis=1) if len(headers) > 1 else expit(values)

@@ -113,6 +113,14 @@ def test_runs_of_different_questions_are_refused(runs, change, message):
         dermprobe.compare(runs / "usual", evaluated("other", TABLE.assign(**change)))
 
 
+def test_saved_figures_that_the_predictions_do_not_give_are_pointed_out(runs):
+    shutil.copytree(runs / "usual", "older")
+    metrics = pd.read_csv("older/metrics.csv")
+    metrics.assign(value=metrics["value"] - 0.01).to_csv("older/metrics.csv", index=False)
+    result = dermprobe.compare(runs / "usual", "older")
+    assert "predictions of older do not give" in result.record["notes"][0] and "shared" in result.tables
+
+
 def test_no_run_and_no_earlier_comparison_is_written_over(runs):
     with pytest.raises(dermprobe.InputError, match="would replace the input"):
         dermprobe.compare(runs / "usual", runs / "keen", out=runs / "keen")

@@ -40,8 +40,8 @@ def shapes(classes):
     called = start | {"predicted_label": calls}
     each = {
         "probabilities": called | numbered("probability_class_", probabilities),
-        "with more": called | numbered("prob", probabilities) | numbered("logit", logits) | {"confidence": 0.5},
-        "logits": start | numbered("logit_", logits),
+        "with more": called | numbered("prob", probabilities) | numbered("log_prob", logits) | {"confidence": 0.5},
+        "logits": start | numbered("logit_", logits) | {"logit_best": logits.max(axis=1)},
         "bare logits": start | numbered("", logits),
         "log probabilities": start | numbered("output_", np.log(probabilities)),
         "percentages": start | numbered("class_", 100 * probabilities),
@@ -91,6 +91,14 @@ def test_the_top_rule_gives_scikit_learns_figures(classes, shape, is_own_data):
     scores = np.eye(classes)[logits.argmax(axis=1)] if shape == "calls" else softmax(logits, axis=1)
     assert figures(result) == reference(labels, scores)
     assert ("log_loss" in set(result.metrics["metric"])) == (shape != "calls")
+
+
+def test_a_class_may_be_named_like_a_score():
+    labels, logits = model(3)
+    names, probabilities = np.array(["benign", "low risk", "high risk"]), softmax(logits, axis=1)
+    columns = {"image": IMAGES, "label": names[labels], "max_prob": probabilities.max(axis=1)}
+    frame = pd.DataFrame(columns | dict(zip(names, probabilities.T, strict=True)))
+    assert figures(evaluate(frame)) == reference(labels, probabilities)
 
 
 def test_files_of_one_name_are_all_scored_under_their_folders_names():
@@ -147,6 +155,7 @@ def test_numbers_that_nothing_explains_need_a_mapping(classes, shape):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
+        ({"melanoma": 0.5, "nevus": ""}, "'nevus' is empty"),
         ({"score": np.arange(ROWS) % 5 + 1}, "logit or percent in the header"),
         ({"score": np.r_[[-1] * 20, np.linspace(0, 1, ROWS - 20)]}, "'-1.0' is not a score"),
         ({"score": np.r_[55, np.linspace(0, 1, ROWS - 1)]}, "'55.0' is not a score"),
