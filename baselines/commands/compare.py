@@ -98,7 +98,7 @@ def _differing_settings(results: dict[str, Result]) -> pd.DataFrame:
         facts = {
             "command": record["command"],
             "model": result.lead,
-            "data": record["data"],
+            "data": record.get("name") or record["data"],
             "checksum of the data as read": record["data_sha256"][:8],
             "dermprobe": record["versions"]["dermprobe"],
         }

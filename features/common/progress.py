@@ -3,6 +3,7 @@
 A notebook shows standard error as a warning, so there they go to standard output."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,10 @@ from rich.text import Text
 IN_NOTEBOOK = Console().is_jupyter
 REFRESHES_PER_SECOND = 2
 
+if IN_NOTEBOOK:
+    # tqdm says this when the library that fetches weights imports it, and then draws its bars as text.
+    warnings.filterwarnings("ignore", "IProgress not found")
+
 # Without markup, so that a user's `[text]` is printed as it is.
 console = Console(
     stderr=not IN_NOTEBOOK, force_jupyter=False, markup=False, highlight=False, emoji=False, soft_wrap=True
@@ -21,7 +26,7 @@ console = Console(
 
 class _Rate(ProgressColumn):
     def render(self, task: Task) -> Text:
-        speed = task.finished_speed or task.speed or 0
+        speed = task.finished_speed or task.speed or task.completed / (task.elapsed or 1)
         return Text(f"{task.completed:,.0f}/{task.total or 0:,.0f}, {speed:.1f} {task.fields['unit']}/s")
 
 
