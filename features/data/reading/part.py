@@ -57,80 +57,60 @@ def from_table(
 ) -> Part:
     """`columns` is complete: what it leaves as `None` the table does not have. `left_out` has rows by reason."""
     columns = column_rules.without_absent(table, columns)
-    hospital = _hospital_column(table, columns)
-    table, columns = _with_joint_group(table, columns, hospital)
-    names = _image_names(table, columns)
-    paths = find(names.stack()).unstack().reindex_like(names)
-    first = reduce(pd.Series.fillna, (column for _, column in names.items()))
+    columns = replace(columns, hospital=_hospital_column(table, columns))
+    table, columns = _with_joint_group(table, columns)
     patient = column_rules.patient_column(table, columns)
     group = None if columns.group in (None, NONE) else str(columns.group)
-
-    served = pd.Series(False, table.frame.index)
-    for owner in (list(columns.lesion or ()), list(filter(None, [patient or group or table.find("patient_id")]))):
-        table, base_rows = row_rules.with_base_rows(table, owner, first.notna())
-        served |= base_rows
-    keep = {name: values for name, values in (columns.keep or {}).items() if columns.for_training or table.find(name)}
-    met = row_rules.choices_met(table, keep)
-    reasons = dict(left_out or {})
-    for column, values in keep.items():
-        reasons[f"not chosen by --keep {column}"] = ~reduce(pd.Series.__or__, (met[column, value] for value in values))
+    names = _image_names(table, columns)
+    # All the names are looked for, so that a picture in a row that is left out does not count as unknown.
+    paths = find(names.stack()).unstack().reindex_like(names)
+    first = reduce(pd.Series.fillna, (column for _, column in names.items()))
+    selection = row_rules.select(table, columns, first, patient or group or table.find("patient_id"), left_out or {})
     groups = parse.ids(table, group) if group else pd.Series(index=table.frame.index, dtype="str")
     carried = row_rules.carried_down(groups, table[group]) if group else groups
 
-    dropped, kept = {}, ~served
-    for reason, wrong in reasons.items():
-        dropped[reason], kept = first[wrong & kept].dropna(), kept & ~wrong
-    own_ids = _lesion_ids(table, columns)
-    nameless = kept & first.isna() & own_ids.isna()
-    empty_rows = [f"row {row}" if table.places is None else table.place(row) for row in nameless.index[nameless]]
-    table = table.where(kept & ~nameless)
-
-    rows = pd.DataFrame(index=table.frame.index)
-    rows["lesion_id"] = own_ids.fillna(_named_after(first))
-    rows["has_id"] = own_ids.notna()
+    table, kept = selection.table, selection.table.frame.index
+    own_ids = row_rules.lesion_ids(table, columns)
+    rows = pd.DataFrame({"lesion_id": own_ids.fillna(_named_after(first[kept])), "has_id": own_ids.notna()})
     rows["diagnosis"] = _diagnoses(table, columns, tasks)
     rows["patient"] = parse.ids(table, patient) if patient else None
-    rows["group"] = groups
-    rows["carried"] = carried
-    rows["hospital"] = parse.labels(table, hospital) if hospital else None
+    rows["group"], rows["carried"] = groups[kept], carried[kept]
+    rows["hospital"] = parse.labels(table, columns.hospital) if columns.hospital else None
     rows["test"], rows["fold"] = _split(table, columns)
     for concept in concepts:
         rows[key(concept)] = numbers.unit_scores(table, concept)
     for column in columns.scores or ():
         rows[SCORE + column] = numbers.unit_scores(table, column)
-    views = {column: view_name(column) if columns.has_column_per_view else None for column in names}
-    rows = pd.concat(
-        rows.assign(image=names[column], path=paths[column], view=view or _views(table, columns, only_view))
-        for column, view in views.items()
-    ).loc[lambda stacked: stacked.index.isin(table.frame.index)]
-    facts = _facts(table, columns)
-    reported = {key(name): numbers.numbers_or_categories(table, name) for name in _present(table, columns, "subgroups")}
-    reported_by = pd.DataFrame(reported, table.frame.index).loc[rows.index].reset_index(drop=True)
-    cohort = assemble(
-        name,
-        rows.reset_index(drop=True),
-        facts.loc[rows.index].reset_index(drop=True),
-        reported_by,
-        tuple(map(key, concepts)),
-    )
-
-    if columns.for_training and columns.label:
-        unlabelled = cohort.lesions.index[cohort.lesions["diagnosis"].isna()].difference(
-            rows["lesion_id"][rows["test"]]
-        )
-        cohort = cohort.noting("labels", "blank or unknown, so the lesion is predicted and not trained on", unlabelled)
-    for column, values in facts.items():
-        coded = values.isna() & ~parse.blank(table[str(column)]) & table[str(column)].str.contains(r"\d")
-        reason = f"{column} is a code for unknown, such as -1 or 999"
-        cohort = cohort.noting("values", reason, rows["lesion_id"][coded.index[coded]].unique())
-    for reason, images in dropped.items():
-        cohort = cohort.noting("images", reason, images)
+    per_view = [
+        rows.assign(image=names[column][kept], path=paths[column][kept], view=_views(table, columns, column, only_view))
+        for column in names
+    ]
+    _refuse_label_as_metadata(table, columns)
+    facts, reported_by = (_values(table, columns, option) for option in (columns.metadata, columns.subgroups))
+    images = pd.concat(per_view)
+    facts_by_image, reported_by_image = (own.loc[images.index].reset_index(drop=True) for own in (facts, reported_by))
+    cohort = assemble(name, images.reset_index(drop=True), facts_by_image, reported_by_image, tuple(map(key, concepts)))
     cohort = replace(
-        cohort.noting("rows", "it names no image", empty_rows),
-        sources=_sources(table, replace(columns, hospital=hospital), patient),
-        group_column=group if group and (not patient or table[group].name != patient) else "",
+        _noting_gaps(cohort, table, columns, rows, facts),
+        sources=_sources(table, columns, patient),
+        group_column=group if group and table[group].name != patient else "",
     )
-    return Part(cohort, find.inventory, tasks, frozenset(choice for choice, found in met.items() if found.any()))
+    for unit, reason, left in selection.left_out:
+        cohort = cohort.noting(unit, reason, left)
+    return Part(cohort, find.inventory, tasks, selection.choices)
+
+
+def _noting_gaps(cohort: Cohort, table: Table, columns: Request, rows: pd.DataFrame, facts: pd.DataFrame) -> Cohort:
+    if columns.for_training and columns.label:
+        unlabelled = cohort.lesions.index[cohort.lesions["diagnosis"].isna()]
+        unlabelled = unlabelled.difference(rows["lesion_id"][rows["test"]])
+        cohort = cohort.noting("labels", "blank or unknown, so the lesion is predicted and not trained on", unlabelled)
+    for name, values in facts.items():
+        typed = table[str(name)]
+        is_coded = values.isna() & ~parse.blank(typed) & typed.str.contains(r"\d")
+        reason = f"{name} is a code for unknown, such as -1 or 999"
+        cohort = cohort.noting("values", reason, rows["lesion_id"][is_coded].unique())
+    return cohort
 
 
 def _hospital_column(table: Table, columns: Request) -> str | None:
@@ -141,33 +121,21 @@ def _hospital_column(table: Table, columns: Request) -> str | None:
     return table.find(columns.hospital or "hospital")
 
 
-def _with_joint_group(table: Table, columns: Request, hospital: str | None) -> tuple[Table, Request]:
+def _with_joint_group(table: Table, columns: Request) -> tuple[Table, Request]:
     """`--group hospital,patient_id`, for patients who are numbered within each hospital or each DATA."""
     if not columns.group or "," not in columns.group or table.find(columns.group):
         return table, columns
     if not table.find("hospital"):
         own = pd.Series(f"{table.path.parent.name}/{table.path.stem}", table.frame.index)
-        table = table.with_column("hospital", table[hospital] if hospital else own)
+        table = table.with_column("hospital", table[columns.hospital] if columns.hospital else own)
     ids = row_rules.joint_ids(table, [name.strip() for name in columns.group.split(",")])
     return table.with_column("patient_id", ids), replace(columns, group="patient_id")
-
-
-def _present(table: Table, columns: Request, option: str) -> list[str]:
-    """The columns that an option names. Only training data must have them all."""
-    names = getattr(columns, option) or ()
-    return [name for name in names if name != NONE and (columns.for_training or table.find(name))]
 
 
 def _image_names(table: Table, columns: Request) -> pd.DataFrame:
     names = pd.DataFrame({column: table[column].mask(table[column] == "") for column in columns.image or ()})
     # With a column for each view, people write "n/a" for a picture never taken.
     return names.apply(lambda column: column.mask(parse.blank(column))) if columns.has_column_per_view else names
-
-
-def _lesion_ids(table: Table, columns: Request) -> pd.Series:
-    if not columns.lesion or columns.lesion == (NONE,):
-        return pd.Series(index=table.frame.index, dtype="str")
-    return row_rules.joint_ids(table, list(columns.lesion))
 
 
 def _named_after(images: pd.Series) -> pd.Series:
@@ -195,7 +163,9 @@ def _diagnoses(table: Table, columns: Request, tasks: Mapping[str, Task] | None)
     return diagnoses
 
 
-def _views(table: Table, columns: Request, only_view: str) -> pd.Series | str:
+def _views(table: Table, columns: Request, image_column: str, only_view: str) -> pd.Series | str:
+    if columns.has_column_per_view:
+        return view_name(image_column)
     if columns.view in (None, NONE):
         return only_view
     if not columns.for_training and not table.find(str(columns.view)):
@@ -219,14 +189,17 @@ def _has_test_part(table: Table) -> bool:
     return table.part is not None and (table.part == "test").any() and not (table.part == "test").all()
 
 
-def _facts(table: Table, columns: Request) -> pd.DataFrame:
-    names = _present(table, columns, "metadata")
-    labels = set(map(key, column_rules.label_parts(table, columns.label or NONE)))
-    for name in names:
-        if key(str(table[name].name)) in labels:
+def _refuse_label_as_metadata(table: Table, columns: Request) -> None:
+    labels = column_rules.label_parts(table, columns.label or NONE)
+    for name in columns.metadata or ():
+        if table.find(name) in labels:
             raise InputError(f"Column '{name}' is the label, so it cannot be --metadata as well.")
-    facts = {key(name): numbers.numbers_or_categories(table, name) for name in names}
-    return pd.DataFrame(facts, index=table.frame.index)
+
+
+def _values(table: Table, columns: Request, names: tuple[str, ...] | None) -> pd.DataFrame:
+    """Only training data must have all of these columns."""
+    present = [name for name in names or () if name != NONE and (columns.for_training or table.find(name))]
+    return pd.DataFrame({key(name): numbers.numbers_or_categories(table, name) for name in present}, table.frame.index)
 
 
 def _sources(table: Table, columns: Request, patient: str | None) -> tuple[Source, ...]:

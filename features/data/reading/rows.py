@@ -1,10 +1,13 @@
 """What a table's rows say together: which are kept, what a patient's own row adds, and which belong in one fold."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import pandas as pd
 
+from dermprobe.features.data.reading.columns import NONE
 from dermprobe.features.data.reading.gather import TEST_WORDS, TRAINING_WORDS
+from dermprobe.features.data.reading.request import Request
 from dermprobe.features.data.tables import parse
 from dermprobe.features.data.tables.table import Table
 
@@ -12,6 +15,43 @@ from dermprobe.features.data.tables.table import Table
 MOST_DITTOS = 15
 
 Choices = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows to read; the unit, reason and names of what is left out; and the choices of `--keep` that a row has."""
+
+    table: Table
+    left_out: list[tuple[str, str, list[str]]]
+    choices: frozenset[tuple[str, str]]
+
+
+def select(
+    table: Table, columns: Request, images: pd.Series, patient: str | None, left_out: Mapping[str, pd.Series]
+) -> Selection:
+    """`images` has each row's first picture, and `left_out` the rows that a layout does not want, by reason."""
+    kept = pd.Series(True, table.frame.index)
+    for owner in ([name for name in columns.lesion or () if name != NONE], [patient] if patient else []):
+        table, base_rows = with_base_rows(table, owner, images.notna())
+        kept &= ~base_rows
+    keep = {name: values for name, values in (columns.keep or {}).items() if columns.for_training or table.find(name)}
+    met, reasons, notes = choices_met(table, keep), dict(left_out), []
+    for name, values in keep.items():
+        is_chosen = pd.concat([met[name, value] for value in values], axis=1).any(axis=1)
+        reasons[f"not chosen by --keep {name}"] = ~is_chosen
+    for reason, unwanted in reasons.items():
+        notes.append(("images", reason, list(images[kept & unwanted].dropna())))
+        kept &= ~unwanted
+    nameless = kept & images.isna() & lesion_ids(table, columns).isna()
+    places = [f"row {row}" if table.places is None else table.place(row) for row in nameless.index[nameless]]
+    notes.append(("rows", "it names no image", places))
+    return Selection(table.where(kept & ~nameless), notes, frozenset(own for own, rows in met.items() if rows.any()))
+
+
+def lesion_ids(table: Table, columns: Request) -> pd.Series:
+    if not columns.lesion or columns.lesion == (NONE,):
+        return pd.Series(index=table.frame.index, dtype="str")
+    return joint_ids(table, list(columns.lesion))
 
 
 def choices_met(table: Table, keep: Choices) -> dict[tuple[str, str], pd.Series]:

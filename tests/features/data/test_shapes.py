@@ -330,3 +330,9 @@ def test_keep_and_classes():
     ):
         with pytest.raises(InputError, match=message):
             load(**option)
+
+
+def test_keep_may_leave_one_of_several_data_empty_and_lesion_ids_may_be_ignored():
+    write(save().assign(site="arm", lesion_id=1), "image label site lesion_id")
+    write(save("more/{image}", ROWS.assign(image="x" + ROWS["image"])).assign(site="leg"), "image label site", "b.csv")
+    assert_right(load(["data/table.csv", "data/b.csv"], keep="site=arm", lesion="none"), groups=12)
