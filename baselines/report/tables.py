@@ -162,13 +162,13 @@ def shortcuts_table(results: Results) -> pd.DataFrame:
         (
             own.name.capitalize(),
             *(with_interval(*figure.interval()) for figure in (own.alone, own.pooled, own.within)),
-            "may rest on it" if own.inflates else "",
+            "the score may rest on it" if own.inflates else "no alarm",
         )
         for own in results.shortcuts
     ]
     lead = results.lead.name
     return pd.DataFrame(
-        rows, columns=["Shortcut", "AUROC alone", f"{lead}, overall", f"{lead}, alike in it", "The score"]
+        rows, columns=["Shortcut", "AUROC alone", f"{lead}, overall", f"{lead}, alike in it", "Verdict"]
     )
 
 
