@@ -60,7 +60,8 @@ def labelled_file(data: object, request: Request) -> LabelledFile | None:
     label = table.find(request.label) if request.label else columns.labels(table)
     others = [header for header in table.headers if header != label]
     classes = set(columns.words(table[label]).dropna()) if label else set()
-    if not label or not (columns.calls(table) or any(columns.is_output(table[name], classes) for name in others)):
+    has_predictions = columns.calls(table) or any(columns.is_output(table[name], classes) for name in others)
+    if not (label and classes and has_predictions):
         return None
     image = _image_column(table, others, request)
     if image is None:

@@ -26,7 +26,9 @@ def read(table: Table, headers: list[str], names: dict[str, str], cohort: Cohort
     if call and not named and len(candidates) >= len(cohort.classes):
         return _each_class(table, {columns.word(header): header for header in candidates}, call, names, cohort)
     if call and not (candidates and is_yes_no):
-        return _calls_alone(table, call, classes.usual_numbers(cohort) | names, cohort)
+        scores, reading = _calls_alone(table, call, classes.usual_numbers(cohort) | names, cohort)
+        unused = f"since {abbreviate(candidates)} cannot score {len(cohort.classes)} classes"
+        return scores, reading.noting(unused) if candidates else reading
     lone = named or candidates or headers
     if len(lone) != 1:
         raise no_classes(table, lone, cohort)

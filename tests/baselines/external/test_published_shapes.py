@@ -101,6 +101,11 @@ def test_a_class_may_be_named_like_a_score():
     assert figures(evaluate(frame)) == reference(labels, probabilities)
 
 
+def test_one_score_for_many_classes_is_said_to_be_unused(capsys):
+    evaluate(pd.DataFrame(shapes(3)["calls"] | {"confidence": 0.7}))
+    assert "since confidence cannot score 3 classes" in capsys.readouterr().err
+
+
 def test_files_of_one_name_are_all_scored_under_their_folders_names():
     places = {"vit/a": 1, "vit/b": 2, "cnn/a": 3}
     for place, seed in places.items():
