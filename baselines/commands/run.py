@@ -16,7 +16,7 @@ from dermprobe.baselines.commands.common import (
     show_result,
     with_matching,
 )
-from dermprobe.baselines.commands.inputs import inputs_of, paths_in
+from dermprobe.baselines.commands.inputs import as_recorded, inputs_of, paths_in
 from dermprobe.baselines.commands.settings import Settings, settings_for
 from dermprobe.baselines.evaluation import description
 from dermprobe.baselines.evaluation.sweep_results import evaluate_sweep, evaluate_test
@@ -90,7 +90,9 @@ def run(data: Data = None, **options: Any) -> Result:
         if fingerprint and is_current(folder, fingerprint):
             console.print(f"{folder} already holds this run: the data, the settings and the code are unchanged.")
             return Result(folder)
-        files = _compute(embedded, features, externals, settings, watch, data=data, fingerprint=fingerprint)
+        files = _compute(
+            embedded, features, externals, settings, watch, data=as_recorded(data), fingerprint=fingerprint
+        )
     publish(files, folder, inputs)
     return Result(folder, files)
 

@@ -21,6 +21,7 @@ from dermprobe.baselines.evaluation.results import Results, evaluate_models
 from dermprobe.baselines.evaluation.scoring import headline, score
 from dermprobe.baselines.evaluation.statistics.bootstrap import resample_counts
 from dermprobe.baselines.evaluation.statistics.intervals import Estimate
+from dermprobe.baselines.models.decisions import TOP
 from dermprobe.baselines.training.final import FinalModel
 from dermprobe.baselines.training.labels import LabelledLesions, test_lesions
 from dermprobe.baselines.training.options import Options
@@ -60,7 +61,9 @@ def evaluate_sweep(
         checks=[*checks, tuning_check(at_edge, len(folds))],
         parts=_parts(plan, results.headlines),
         learning_curve=_learning_curve(refits.smaller, results.headlines[plan.lead.name], labelled, counts),
-        thresholds=thresholds[np.isfinite(final.thresholds)].tail(1 if labelled.binary else len(thresholds)),
+        thresholds=thresholds[np.isfinite(final.thresholds) & (final.thresholds != TOP)].tail(
+            1 if labelled.binary else len(thresholds)
+        ),
         sources=sweep_sources(plan),
         trained_without=refits.trained_on,
         methods=sweep_methods(cohort, labelled, plan, options, refits),

@@ -215,3 +215,8 @@ def test_where_hospitals_come_from():
     table = table.assign(image_id=table["image"], lesion_id=table.index, dx="nv", age=50, sex="", localization="")
     table.rename(columns={"hospital": "dataset"}).to_csv("ham/HAM10000_metadata.csv", index=False)
     assert list(load_cohort("ham", settings_for("check", {})).lesions["hospital"].unique()) == ["H0", "H1"]
+
+
+def test_a_run_on_a_dataframe_records_none_of_its_rows_and_the_top_rule_lists_no_threshold():
+    result = dermprobe.run(study([0.5], size=30), rule="top", **QUICK)
+    assert "P29" not in (result.folder / "run.json").read_text() and "thresholds" not in result.tables
