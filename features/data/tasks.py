@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from dermprobe.features.common.errors import InputError, unknown
-from dermprobe.features.data.positive import positive_last
+from dermprobe.features.data.positive import positive_last, severity
 from dermprobe.features.data.tables.parse import plain, whole_numbers
 
 DIAGNOSIS = "diagnosis"
@@ -36,7 +36,7 @@ def yes_no(diagnoses: Iterable[str], positive: Iterable[str], no: str, yes: str)
 def usual(diagnoses: tuple[str, ...], malignant: Iterable[str], melanoma: str) -> dict[str, Task]:
     """The three tasks that every known layout offers."""
     return {
-        DIAGNOSIS: each(diagnoses),
+        DIAGNOSIS: each(sorted(diagnoses, key=severity) if len(diagnoses) == 2 else diagnoses),
         "malignant": yes_no(diagnoses, malignant, "benign", "malignant"),
         "melanoma": yes_no(diagnoses, [melanoma], "other", "melanoma"),
     }

@@ -28,6 +28,8 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".lst", *WORKBOOKS, ".parquet", *REC
 # makes the library take French and Spanish for Polish.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 MAX_BYTES = 2 * 1024**3
+# In a list that spaces separate, the path may hold spaces too.
+PATH_FIRST = re.compile(r'^([^"]+?\.(?:jpe?g|png|tiff?|bmp|heic|dcm))(?=\s|$)', re.IGNORECASE)
 BYTES_PER_CELL = 16
 EXACT_IN_A_FLOAT = 2**53
 
@@ -87,7 +89,7 @@ def _separated(path: Path) -> Sheet:
 
     separator = max(",;\t|", key=fit)
     if not fit(separator)[0] and path.suffix.lower() != ".csv":
-        lines = [line.strip() + "\n" for line in lines]
+        lines = [PATH_FIRST.sub(r'"\1"', line.strip()) + "\n" for line in lines]
         separator = " "
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     start = 0

@@ -6,7 +6,7 @@ from dermprobe.features.data.tables.parse import UNKNOWN_CODE, blank, categories
 from dermprobe.features.data.tables.table import Table
 
 # A bound such as `>85` or `90+` counts as the bound itself.
-MEASUREMENT = r"^(?P<bound>[<>≤≥~]=?)?\s*(?P<number>[-+]?[\d.,]+(?:e[-+]?\d+)?)(?P<plus>\+)?\s*(?P<unit>[^\W\d].*|%)?$"
+MEASUREMENT = r"^(?P<bound>[<>≤≥~]=?|ca\.?|approx\.?|about)?\s*(?P<number>[-+]?[\d.,]+(?:e[-+]?\d+)?)(?P<plus>\+)?\s*(?P<unit>[^\W\d].*|%)?$"
 # The size of each unit, in the first unit of its kind.
 UNITS = {
     r"mm|millimet(er|re)s?": ("length", 1.0),
@@ -90,11 +90,12 @@ def unknown_codes(column: pd.Series, values: pd.Series) -> pd.Series:
 
 def numbers_or_categories(table: Table, name: str) -> pd.Series:
     """Numbers if most filled cells are, so that one typo is an error and does not turn ages into categories.
-    A column that is mostly bounds, such as `<40` and `>=40`, holds bands."""
+    A column that is nearly all bounds, such as `<40` and `>=40`, holds bands."""
     column = table[name]
     parts = _measured(column[~_no_number(column)])
-    exact = _parsed(parts["number"].fillna("")).notna() & parts["bound"].isna() & parts["plus"].isna()
-    return measurements(table, name) if exact.mean() > 0.5 else categories(table, name)
+    is_number = _parsed(parts["number"].fillna("")).notna()
+    is_exact = is_number & parts["bound"].isna() & parts["plus"].isna()
+    return measurements(table, name) if is_number.mean() > 0.5 and is_exact.mean() > 0.2 else categories(table, name)
 
 
 def marks(column: pd.Series) -> pd.Series:

@@ -23,11 +23,12 @@ def folded(column: pd.Series) -> pd.Series:
 
 
 def plain(column: pd.Series) -> pd.Series:
-    """What all spellings of a word share: no accents, no spaces or hyphens beside letters, and `naevus` as `nevus`."""
+    """What all spellings of a word share: no accents, no spaces or hyphens beside letters, and `naevi` as `nevus`."""
     distinct = pd.Series(column.dropna().unique(), dtype=object)
     words = folded(distinct).str.normalize("NFKD").str.replace("[\u0300-\u036f]", "", regex=True)
     words = words.str.replace(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d])", "", regex=True)
     words = words.str.replace(r"(?<=\w)(ae|æ)(?=\w)", "e", regex=True)
+    words = words.str.replace(r"nevi$", "nevus", regex=True).str.replace(r"omas$", "oma", regex=True)
     for synonyms in (SHORT_YES_NO, SEXES):
         if words.isin(synonyms).all():
             words = words.map(synonyms)

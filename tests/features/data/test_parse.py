@@ -46,6 +46,7 @@ def test_an_id_that_a_spreadsheet_rounded_is_refused():
     ("typed", "meant"),
     [
         ("blue nevus¦blue nevus¦Blue-Naevus¦blue_nevus.¦bluenévus", "¦".join(["blue nevus"] * 5)),
+        ("nevus¦nevus¦Naevi¦melanoma¦melanoma¦melanomas", "nevus¦nevus¦nevus¦melanoma¦melanoma¦melanoma"),
         ("+¦-¦–¦", "+¦-¦-¦∅"),
         ("mel¦-¦-1¦#DIV/0!", "mel¦∅¦∅¦∅"),
         ("-1¦1¦1.0", "-1¦1¦1"),
@@ -78,6 +79,7 @@ def test_a_comma_or_a_slash_within_a_name_is_no_list():
     [
         ("45 y¦50 years¦61yrs¦>85¦90+¦70¦6 months", [45, 50, 61, 85, 90, 70, 0.5]),
         ("5 mm¦0,7 cm¦3mm", [5, 7, 3]),
+        ("5mm¦<1 mm¦ca. 5 mm¦~4 mm", [5, 1, 5, 4]),
         ("70 kg¦80 kg¦#VALUE!", [70, 80, NAN]),
         ("-1¦2¦3¦-99", [NAN, 2, 3, NAN]),
         ("-1¦-2¦3", [-1, -2, 3]),

@@ -258,6 +258,7 @@ def test_isic_2018_without_its_groupings_fails_a_check():
     rows = save().assign(image=ROWS["id"], MEL=ROWS["target"], NV=1 - ROWS["target"])
     write(rows, "image MEL NV", "ISIC2018_Task3_Training_GroundTruth.csv")
     assert "ISIC2018_Task3_Training_LesionGroupings.csv" in failed(load())
+    assert load().classes == ("NV", "MEL")
 
 
 def test_isic_2020_with_another_label_and_its_test_table():

@@ -67,7 +67,13 @@ def test_long_ids_beside_a_gap_in_parquet_and_hugging_faces_class_names(tmp_path
 
 
 @pytest.mark.parametrize(
-    "text", ["x/a.jpg 1\nx/b.jpg  0 \n", "ISIC_01,1\nISIC_02,0\n", "Title\nx/a.jpg\t1\nx/b.jpg\t0\n"]
+    "text",
+    [
+        "x/a.jpg 1\nx/b.jpg  0 \n",
+        "my x/a 1.jpg 1\nmy x/b.jpg 0\n",
+        "ISIC_01,1\nISIC_02,0\n",
+        "Title\nx/a.jpg\t1\nx/b.jpg\t0\n",
+    ],
 )
 def test_a_list_with_no_header_keeps_its_first_row(tmp_path, text):
     (tmp_path / "t.txt").write_text(text)
