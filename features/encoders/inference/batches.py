@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from joblib import cpu_count
-from torch.utils.data import DataLoader, Dataset
 
 from dermprobe.features.common.checksums import sha256
 from dermprobe.features.data.pictures import images
@@ -26,7 +25,7 @@ SHARED_MEMORY = Path("/dev/shm")
 Batch = tuple[list[str], list[Any], dict[str, str]]
 
 
-class Batches(Dataset[Batch]):
+class Batches:
     def __init__(self, paths: dict[str, str], framings: list[Framing], size: int) -> None:
         self.paths, self.framings, self.size = list(paths.items()), framings, size
 
@@ -52,7 +51,9 @@ def decoded(paths: dict[str, str], framings: list[Framing], device: str) -> Gene
     """Threads keep up with a CPU, and need no shared memory. A GPU takes more than they can give."""
     cores = cpu_count()
     if device == "cuda":
-        batches = Batches(paths, framings, GPU_BATCH)
+        from torch.utils.data import DataLoader
+
+        batches: Any = Batches(paths, framings, GPU_BATCH)
         workers = min(cores, len(batches) - 1)
         # Tensors travel through shared memory, and the loader hangs if that fills. Plain arrays travel through pipes.
         collate = None if _fits_shared_memory(framings) else tuple

@@ -1,20 +1,48 @@
 """Which device the encoders run on."""
 
+import ctypes
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
-
-import torch
+from glob import glob
+from typing import TYPE_CHECKING
 
 from dermprobe.features.common.errors import InputError
 
+if TYPE_CHECKING:
+    import torch
+
+NVIDIA_DRIVERS = ("libcuda.so.1", "nvcuda.dll")
+# AMD's cards on Linux and on Windows, and any card under WSL.
+OTHER_DRIVERS = ("/dev/kfd", "C:/Windows/System32/amdhip64*.dll", "/dev/dxg")
+
+
+def device_type(name: str) -> str:
+    """Importing torch takes longer than a small job, so it is asked only where there may be a GPU."""
+    if name == "cpu" or (name == "auto" and not _may_have_gpu()):
+        return "cpu"
+    return choose_device(name).type
+
+
+def _may_have_gpu() -> bool:
+    for driver in NVIDIA_DRIVERS:
+        with suppress(OSError):
+            ctypes.CDLL(driver)
+            return True
+    return sys.platform == "darwin" or any(map(glob, OTHER_DRIVERS))
+
 
 def count_gpus() -> Iterator[int]:
+    import torch
+
     yield torch.cuda.device_count()
 
 
 @cache
-def choose_device(name: str) -> torch.device:
+def choose_device(name: str) -> "torch.device":
+    import torch
+
     best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     device = torch.device(best if name == "auto" else name)
     present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}

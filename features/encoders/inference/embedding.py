@@ -9,7 +9,7 @@ import numpy as np
 
 from dermprobe.features.cache.store import Arrays, ShardFolder
 from dermprobe.features.encoders.inference.batches import decoded
-from dermprobe.features.encoders.inference.devices import choose_device
+from dermprobe.features.encoders.inference.devices import device_type
 from dermprobe.features.encoders.inference.engines import engine_for
 from dermprobe.features.encoders.jobs import Hardware, Needs
 
@@ -46,7 +46,7 @@ def embed(needs: Needs, paths: dict[str, str], hardware: Hardware) -> Iterator[t
     framings = list(dict.fromkeys(engine.framing for engine in engines))
     writers = [ShardWriter(target.shard_folder) for target, _ in needs]
     with ExitStack() as stack:
-        batches = stack.enter_context(closing(decoded(paths, framings, choose_device(hardware.device).type)))
+        batches = stack.enter_context(closing(decoded(paths, framings, device_type(hardware.device))))
         for writer in writers:
             stack.callback(writer.flush)
         for digests, pixels, unreadable in batches:

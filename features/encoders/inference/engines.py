@@ -1,24 +1,25 @@
 """The fastest way to run an encoder on this machine that keeps its vectors right."""
 
+import hashlib
 import json
+import mmap
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from dermprobe.features.common.checksums import name_of, read_with_checksum, write_with_checksum
+from dermprobe.features.common.checksums import name_of, write_with_checksum
 from dermprobe.features.common.errors import InputError
 from dermprobe.features.common.versions import code_digest, version_of
 from dermprobe.features.data.pictures.images import Framing
-from dermprobe.features.encoders.inference.devices import choose_device
+from dermprobe.features.encoders.inference.devices import choose_device, device_type
 from dermprobe.features.encoders.inference.openvino_engine import OpenVinoEngine, convert, processor
-from dermprobe.features.encoders.inference.torch_engine import TorchEngine
 from dermprobe.features.encoders.jobs import Hardware, Target
 
 LOWEST_COSINE = 0.999
+CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 _started: dict[tuple[Path, Hardware], "Engine"] = {}
 
@@ -42,9 +43,8 @@ class Engine:
 def engine_for(target: Target, hardware: Hardware) -> Engine:
     """It is kept for this process's later calls."""
     if (key := (target.shard_folder.folder, hardware)) not in _started:
-        device = choose_device(hardware.device)
-        path = _compiled_path(target) if device.type == "cpu" and version_of("openvino") else None
-        _started[key] = (path and _restore(path)) or _build(target, device, hardware.exact, path)
+        path = _compiled_path(target) if device_type(hardware.device) == "cpu" and version_of("openvino") else None
+        _started[key] = (path and _restore(path)) or _build(target, hardware, path)
     return _started[key]
 
 
@@ -54,34 +54,54 @@ def _compiled_path(target: Target) -> Path:
 
 
 def _restore(path: Path) -> Engine | None:
-    """A model compiled earlier, which saves importing its library and converting it: most of a small job's time."""
-    if (content := read_with_checksum(path)) is None:
+    """A model compiled earlier, which saves importing torch and converting it: most of a small job's time."""
+    if (content := _mapped(path)) is None:
         return None
-    line, _, model = content.partition(b"\n")
-    notes = json.loads(line)
+    model, notes = content
     engine = Engine(Framing(**notes["framing"]), notes["parts"], OpenVinoEngine(model, notes["half"]))
     return engine if _is_faithful(engine, np.array(notes["reference"])) else None
 
 
-def _build(target: Target, device: torch.device, exact: bool, path: Path | None) -> Engine:
+def _save(path: Path, model: bytes, notes: dict[str, Any]) -> None:
+    """The notes fill whole pages with the checksum, so that the weights are aligned when the file is mapped."""
+    line = json.dumps(notes).encode()
+    padding = b" " * (-(CHECKSUM_BYTES + len(line) + 1) % mmap.PAGESIZE)
+    write_with_checksum(path, line + padding + b"\n" + model)
+
+
+def _mapped(path: Path) -> tuple[np.ndarray, dict[str, Any]] | None:
+    """What `_save` wrote, or None if it is absent or damaged. Copying the weights would take longer than using them."""
+    try:
+        with path.open("rb") as file:
+            checksum, line = file.read(CHECKSUM_BYTES), file.readline()
+            model = np.memmap(file, np.uint8, "c", offset=file.tell())
+    except (FileNotFoundError, ValueError):
+        return None
+    digest = hashlib.sha256(line)
+    digest.update(model.data)
+    return (model, json.loads(line)) if digest.digest() == checksum else None
+
+
+def _build(target: Target, hardware: Hardware, path: Path | None) -> Engine:
     """With OpenVINO if there is a `path` to save it to. `exact` keeps to float32; otherwise the device's half precision
     is used, if a probe shows that it is safe."""
     from dermprobe.features.encoders.inference.backbones import load_backbone
     from dermprobe.features.encoders.inference.network import Network
+    from dermprobe.features.encoders.inference.torch_engine import TorchEngine
 
+    device = choose_device(hardware.device)
     network = Network(target.encoder, load_backbone(target.encoder, target.files), target.recipe["kind"] == "map")
     plain = Engine(network.framing, network.parts, TorchEngine(network, device, half=False))
     reference = _probe(plain)
     model = convert(network, network.framing.size) if path else None
     if device.type == "cpu" and model is None:
         return plain
-    for half in (False,) if exact else (True, False):
+    for half in (False,) if hardware.exact else (True, False):
         run = TorchEngine(network, device, half) if model is None else OpenVinoEngine(model, half)
         if _is_faithful(engine := Engine(plain.framing, plain.parts, run), reference):
             if path and isinstance(run, OpenVinoEngine):
                 notes = {"framing": asdict(plain.framing), "parts": plain.parts, "half": half}
-                line = json.dumps(notes | {"reference": reference.tolist()})
-                write_with_checksum(path, line.encode() + b"\n" + run.saved())
+                _save(path, run.saved(), notes | {"reference": reference.tolist()})
             return engine
     return plain
 

@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import torch
 from joblib import cpu_count
 
 IMAGES_PER_REQUEST = 4
@@ -33,8 +32,10 @@ def processor() -> list[str]:
     return [str(core.get_property("CPU", name)) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
 
 
-def convert(network: torch.nn.Module, size: int) -> Any:
-    """None where OpenVINO cannot convert this model."""
+def convert(network: Any, size: int) -> Any:
+    """None where OpenVINO cannot convert this torch module."""
+    import torch
+
     shape = (IMAGES_PER_REQUEST, size, size, 3)
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
@@ -47,12 +48,16 @@ def convert(network: torch.nn.Module, size: int) -> Any:
 
 class OpenVinoEngine:
     def __init__(self, model: Any, half: bool) -> None:
-        """`model` is a converted model, or the bytes of an engine's `saved()`."""
+        """`model` is a converted model, or an array of the bytes of an engine's `saved()`."""
         # One single-threaded stream on each core wastes less than all cores on one request.
         cores, core = cpu_count(only_physical_cores=True), _core()
-        settings = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
-        load = core.import_model if isinstance(model, bytes) else core.compile_model
-        self.compiled = load(model, "CPU", settings | ({} if half else {"INFERENCE_PRECISION_HINT": "f32"}))
+        settings: dict[str, object] = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
+        settings |= {} if half else {"INFERENCE_PRECISION_HINT": "f32"}
+        if isinstance(model, np.ndarray):
+            self.weights = _openvino().Tensor(model, shared_memory=True)  # The compiled model reads them in place.
+            self.compiled = core.import_model(self.weights, "CPU", settings)
+        else:
+            self.compiled = core.compile_model(model, "CPU", settings)
         self.queue = _openvino().AsyncInferQueue(self.compiled, 2 * cores)
         self.queue.set_callback(_collect)
 

@@ -15,6 +15,7 @@ from dermprobe.features.data.pictures.images import Framing
 from dermprobe.features.encoders import catalogue
 from dermprobe.features.encoders.inference import devices, embedding, engines
 from dermprobe.features.encoders.inference.batches import decoded
+from dermprobe.features.encoders.inference.torch_engine import TorchEngine
 from dermprobe.features.encoders.jobs import Hardware, target_for
 from tests.helpers import picture
 
@@ -68,7 +69,7 @@ def test_a_model_too_large_for_the_card_is_a_clear_error():
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     with pytest.raises(InputError, match="cuda has too little free memory"):
-        engines.TorchEngine(Large(), torch.device("cuda"), half=True)
+        TorchEngine(Large(), torch.device("cuda"), half=True)
 
 
 def test_an_overflow_after_the_probe_never_reaches_the_cache(tmp_path, tiny_encoder):

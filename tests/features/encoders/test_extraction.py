@@ -19,6 +19,7 @@ from dermprobe.features.encoders.inference import engines
 from dermprobe.features.encoders.inference.backbones import load_backbone
 from dermprobe.features.encoders.inference.batches import decoded
 from dermprobe.features.encoders.inference.network import Network, _turn
+from dermprobe.features.encoders.inference.torch_engine import TorchEngine
 from dermprobe.features.encoders.jobs import Hardware, target_for
 from tests.helpers import picture
 
@@ -153,7 +154,7 @@ def test_eight_turns_are_every_symmetry_of_the_square(tiny_encoder):
 
 def test_running_out_of_memory_halves_the_batch(tiny_encoder):
     network, pixels = network_of(tiny_encoder), torch.randint(255, (21, 32, 32, 3), dtype=torch.uint8)
-    engine = engines.TorchEngine(network, torch.device("cpu"), half=False)
+    engine = TorchEngine(network, torch.device("cpu"), half=False)
     expected = engine(pixels)
 
     def small_card(_, inputs):
@@ -175,7 +176,7 @@ def engine_of(name, cache, exact=False):
 def test_an_engine_that_bends_the_vectors_is_passed_over(tmp_path, tiny_encoder, monkeypatch):
     monkeypatch.setattr(engines, "convert", lambda *_: "a model")
     monkeypatch.setattr(engines, "OpenVinoEngine", lambda *_: lambda pixels: [np.ones((1, 64))])
-    assert isinstance(engine_of(tiny_encoder, tmp_path).run, engines.TorchEngine)
+    assert isinstance(engine_of(tiny_encoder, tmp_path).run, TorchEngine)
 
 
 @pytest.mark.parametrize("exact", [False, True])
