@@ -13,6 +13,7 @@ from dermprobe.baselines.commands.inputs import inputs_of
 from dermprobe.baselines.commands.settings import Settings, settings_for
 from dermprobe.baselines.external.columns import FRACTION
 from dermprobe.baselines.models.decisions import shifted
+from dermprobe.baselines.models.doubts import doubts, missing_inputs
 from dermprobe.baselines.models.novelty import unlike_training
 from dermprobe.baselines.report.terminal import print_table
 from dermprobe.baselines.runs.model import Card, SavedModel
@@ -33,36 +34,49 @@ from dermprobe.features.matrix.blocks import METADATA
 from dermprobe.features.matrix.features import Features
 
 ROWS_SHOWN = 20
-CALL = "call"
+CALL, UNSURE = "call", "unsure"
+PAGE = "explained.html"
+PAGE_TITLE = b"<title>Calls explained: "
 
 
 def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
     """One row per lesion, indexed by `lesion_id`, with a probability for each class, then the `call` that the run's
-    own thresholds make. With `challenge` it has only that format's scores.
+    own thresholds make and the reasons, if any, to be `unsure` of it. With `challenge` it has only that format's
+    scores. `explain` also writes a page, beside `out` or else in the working folder.
 
     `.attrs["unlike_training"]` lists the lesions that have a picture unlike any in training."""
     settings = settings_for("predict", options)
     model, store = SavedModel.open(Path(run).expanduser()), Store(settings.cache)
     card = model.card
-    if settings.out:
-        inputs = inputs_of(data, settings)
-        require_free(settings.out, inputs, lambda path: _is_prediction(path, card.classes))
-        require_free(_unlike_file(settings.out), inputs, lambda path: _top_rows(path)[0] == ["lesion_id"])
+    _require_outputs_free(data, card, settings)
     cohort = _load(data, card, settings)
     recipe = _recipe(card, settings, store)
     embedded = build.embed(cohort, recipe, store)
     cohort = embedded.cohort
     features = build.lesion_features(embedded, [block for block in card.blocks if block.kind == METADATA])
     features = _as_trained(features, card, recipe)
+    gaps = missing_inputs(features)
+    _announce_gaps(gaps)
     announce_exclusions(cohort)
 
     probabilities = np.zeros((len(features), len(card.classes)))
     probabilities[:, card.trained] = ensemble_probabilities(model.members(), model.ensemble(), features)
     decisions = shifted(probabilities, model.thresholds())
+    is_unlike = unlike_training(model.novelty(), features)
+    called = decisions.argmax(axis=1)
+    calls = pd.DataFrame(
+        {
+            CALL: np.array(card.classes)[called],
+            "probability": probabilities[np.arange(len(called)), called],
+            UNSURE: doubts(decisions, is_unlike, gaps),
+        },
+        cohort.lesions.index,
+    )
     table = pd.DataFrame(decisions if settings.challenge else probabilities, cohort.lesions.index, card.classes)
     if not settings.challenge:
-        table[f"{CALL}_" if CALL in card.classes else CALL] = np.array(card.classes)[decisions.argmax(axis=1)]
-    table.attrs["unlike_training"] = unlike = list(table.index[unlike_training(model.novelty(), features)])
+        for name in (CALL, UNSURE):
+            table[_apart_from(card.classes, name)] = calls[name]
+    table.attrs["unlike_training"] = unlike = list(table.index[is_unlike])
     if unlike:
         console.print(
             f"{len(unlike)} lesions have a picture unlike any in training; do not trust their scores: "
@@ -72,7 +86,28 @@ def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
         console.print("This model was trained on synthetic lesions. Its scores say nothing about skin.")
     if settings.out:
         _write(table, settings.out, settings.challenge)
+    if settings.explain:
+        # Importing what draws the page would slow every other prediction.
+        from dermprobe.baselines.commands.explaining import explained_page
+
+        _write_page(explained_page(model, embedded, features, calls, store), _page_file(settings.out))
     return table
+
+
+def _apart_from(classes: tuple[str, ...], name: str) -> str:
+    """A class keeps its name, even if that is `unsure`."""
+    while name in classes:
+        name += "_"
+    return name
+
+
+def _require_outputs_free(data: Data, card: Card, settings: Settings) -> None:
+    inputs = inputs_of(data, settings)
+    if settings.out:
+        require_free(settings.out, inputs, lambda path: _is_prediction(path, card.classes))
+        require_free(_unlike_file(settings.out), inputs, lambda path: _top_rows(path)[0] == ["lesion_id"])
+    if settings.explain:
+        require_free(_page_file(settings.out), inputs, _is_page)
 
 
 def _write(table: pd.DataFrame, out: Path, challenge: bool) -> None:
@@ -88,6 +123,21 @@ def _write(table: pd.DataFrame, out: Path, challenge: bool) -> None:
     console.print(f"Wrote {len(table):,} lesions to {out}.")
 
 
+def _write_page(page: str, path: Path) -> None:
+    with output_file(path) as file:
+        file.write(page.encode())
+    console.print(f"Explained them in {path}, which holds patient data.")
+
+
+def _page_file(out: Path | None) -> Path:
+    return out.with_name(f"{out.stem}.{PAGE}") if out else Path(PAGE)
+
+
+def _is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return PAGE_TITLE in file.read(10_000)
+
+
 def _unlike_file(out: Path) -> Path:
     return out.with_name(f"{out.stem}.unlike-training.csv")
 
@@ -96,11 +146,8 @@ def _is_prediction(path: Path, classes: tuple[str, ...]) -> bool:
     """A challenge's ground truth has the same header as its predictions, but no fractions."""
     header, *rows = _top_rows(path)
     has_fractions = any(FRACTION.search(cell) for row in rows for cell in row[1:])
-    return (
-        header[:1] == ["lesion_id"]
-        and (header[-1].rstrip("_") == CALL or tuple(header[1:]) == classes)
-        and has_fractions
-    )
+    has_calls = CALL in (name.rstrip("_") for name in header[-2:])
+    return header[:1] == ["lesion_id"] and (has_calls or tuple(header[1:]) == classes) and has_fractions
 
 
 def _top_rows(path: Path) -> list[list[str]]:
@@ -143,7 +190,7 @@ def _recipe(card: Card, settings: Settings, store: Store) -> build.Recipe:
 
 
 def _as_trained(features: Features, card: Card, recipe: build.Recipe) -> Features:
-    """With the run's names for its encoders, and a word on each input that the model must do without."""
+    """In the run's blocks, under its names for the encoders."""
     names = {
         build.source_name(ours): build.source_name(theirs)
         for ours, theirs in zip(recipe.encoders, card.encoders, strict=True)
@@ -159,24 +206,26 @@ def _as_trained(features: Features, card: Card, recipe: build.Recipe) -> Feature
                 f"The vectors of {block.source} lack the run's part {block.name}, of width {block.width}. Use the "
                 "run's encoder, or run again."
             )
-    gaps = {block.feature_group: np.isnan(features.only([block]).matrix()[:, 0]) for block in card.blocks}
-    if absent := [feature_group for feature_group, gap in gaps.items() if gap.all()]:
+    return features.only(card.blocks)
+
+
+def _announce_gaps(gaps: pd.DataFrame) -> None:
+    counts = gaps.sum()
+    if absent := list(counts.index[counts == len(gaps)]):
         console.print(f"Predicting without: {abbreviate(absent, 8)}.")
-    if partly := [
-        f"{feature_group} ({gap.sum()})" for feature_group, gap in gaps.items() if gap.any() and not gap.all()
-    ]:
+    if partly := [f"{feature_group} ({count})" for feature_group, count in counts.items() if 0 < count < len(gaps)]:
         console.print(f"Missing for some lesions, or a value that training did not have: {abbreviate(partly, 8)}.")
-    blind = np.all(list(gaps.values()), axis=0)
-    if blind.all():
-        raise InputError(f"The data has none of the model's inputs: {abbreviate(gaps, 8)}.")
-    return features
+    if len(absent) == len(counts):
+        raise InputError(f"The data has none of the model's inputs: {abbreviate(absent, 8)}.")
 
 
 def show(table: pd.DataFrame) -> None:
-    scores, last = table.select_dtypes("number"), table.iloc[:, -1]
+    scores, words = table.select_dtypes("number"), table.select_dtypes(exclude="number")
     # In the challenge's format the thresholds are in the scores, so the highest is the call.
-    calls = scores.idxmax(axis=1) if last.name in scores else last
+    calls = scores.idxmax(axis=1) if words.empty else words.iloc[:, 0]
     shown = pd.DataFrame({CALL: calls, "its score": [round(scores.at[pair], 3) for pair in calls.items()]})
+    if not words.empty:
+        shown[UNSURE] = words.iloc[:, 1]
     print_table(
         shown.head(ROWS_SHOWN).reset_index(),
         f"The calls, by the run's own thresholds, for {min(len(table), ROWS_SHOWN)} of {len(table):,} lesions",

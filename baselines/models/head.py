@@ -107,8 +107,8 @@ class Head(Classifier):
         values, base = self._explain(self._checked(X))
         return values @ self.calibration_.matrix, self.calibration_(base)
 
-    def compact(self) -> None:
-        """Trades precision that no answer needs for a smaller saved model."""
+    def compact(self, features: Features) -> None:
+        """Trades precision that no answer needs for a smaller saved model. `features` are those that it learned."""
 
     def _checked(self, X: Any) -> Features:
         check_is_fitted(self)

@@ -1,7 +1,9 @@
 """The kernel head: RBF kernel ridge regression on one-hot labels."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from dermprobe.baselines.models import ridge
 from dermprobe.baselines.models.calibration import calibrate
 from dermprobe.baselines.models.fusion import BlockScaler
 from dermprobe.baselines.models.head import Head, Training
+from dermprobe.baselines.models.quantised import CorrectedRows, Quantised, inner_products
 from dermprobe.baselines.models.tuning import line_search, log_loss
 from dermprobe.features.cache.store import Arrays
 from dermprobe.features.matrix.blocks import EMBEDDING, Block, feature_groups, group_spans
@@ -36,6 +39,8 @@ class KernelHead(Head):
     `exact_rows` training rows, the head uses `landmarks` of them, and its cost grows linearly."""
 
     saved_as = "KernelHead"
+    # An array, until `compact`.
+    support_: Any
 
     def __init__(
         self,
@@ -68,6 +73,7 @@ class KernelHead(Head):
         order = np.random.default_rng(self.random_state).permutation(count)
         landmarks = min(self.landmarks, max(FEWEST_LANDMARKS, LANDMARKS_PER_COLUMN * features.width))
         rows = np.arange(count) if is_exact else _landmarks(order, labels, landmarks)
+        self.support_rows_ = rows
         self.support_, self.support_norms_ = self._points(features[rows])
         self.background_ = order[order < len(rows)][:BACKGROUND_ROWS]
         norms = self.support_norms_.sum(axis=0)
@@ -97,8 +103,19 @@ class KernelHead(Head):
         )
         return held_out
 
-    def compact(self) -> None:
-        self.support_ = self.support_.astype(np.float16)  # Half the size, for 1e-5 in the kernel.
+    def compact(self, features: Features) -> None:
+        """Each feature group is rounded before it is scaled, so all of a run's heads get the same codes, saved once.
+
+        To first order a score depends on the support only through one weighted sum of its rows. Those sums are kept
+        exact, which leaves a seventh of the error."""
+        support, parts = features[self.support_rows_], []
+        for feature_group, span in feature_groups(support.blocks).items():
+            centred = support.where(feature_group=feature_group).matrix()
+            centred -= self.scaler_.mean_[span].astype(centred.dtype)
+            part = Quantised.of(np.nan_to_num(centred, copy=False))
+            parts.append(replace(part, steps=part.steps * self.scaler_.factor_[span].astype(np.float32)))
+        weights = np.exp(-self.gamma_ * self.support_norms_.sum(axis=0))[:, None] * self.coefficients_
+        self.support_ = CorrectedRows.of(parts, self.support_, weights)
 
     def _points(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         """The scaled rows, and their squared lengths (feature groups, rows). A missing value adds the length that it
@@ -143,9 +160,10 @@ class KernelHead(Head):
 
     def _kernels(self, features: Features) -> Iterator[np.ndarray]:
         """Between each batch of rows and the support."""
-        support = self.support_.astype(self.support_norms_.dtype, copy=False)
         for scaled, norms in map(self._points, features.batches()):
-            yield self._rbf(scaled, norms.sum(axis=0), support, self.support_norms_.sum(axis=0))
+            yield self._rbf_of(
+                inner_products(scaled, self.support_), norms.sum(axis=0), self.support_norms_.sum(axis=0)
+            )
 
     def _scores(self, features: Features) -> np.ndarray:
         return np.concatenate([kernel @ self.coefficients_ for kernel in self._kernels(features)])
@@ -155,7 +173,7 @@ class KernelHead(Head):
         training rows.
         Shapley values are then the integral of a polynomial along the line from all absent to all present (Owen's
         multilinear extension), which Gauss-Legendre quadrature gives with no sampling."""
-        support = self.support_.astype(self.support_norms_.dtype, copy=False)
+        support = np.asarray(self.support_, self.support_norms_.dtype)
 
         def factors(rows: np.ndarray, norms: np.ndarray) -> np.ndarray:
             by_group = zip(group_spans(features.blocks), norms, self.support_norms_, strict=True)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import euclidean_distances
 
 from dermprobe.baselines.models.fusion import BlockScaler
+from dermprobe.baselines.models.quantised import Quantised
 from dermprobe.features.matrix.blocks import EMBEDDING, Block
 from dermprobe.features.matrix.features import Features
 
@@ -22,11 +23,11 @@ class Novelty:
 
     blocks: tuple[Block, ...]
     scaler: BlockScaler
-    reference: np.ndarray
+    reference: Quantised | np.ndarray
     limit: float
 
     def flags(self, features: Features) -> np.ndarray:
-        nearest = partial(_nearest, reference=self.reference.astype(np.float32))
+        nearest = partial(_nearest, reference=np.asarray(self.reference, np.float32))
         return self.scaler.apply(features.only(self.blocks), nearest) > self.limit
 
 
@@ -51,5 +52,5 @@ def learn_novelty(features: Features, groups: np.ndarray, seed: int) -> dict[str
             scaler = BlockScaler(own.blocks).fit(shown[:count])  # The trial rows stay out, as a new picture would.
             reference, trial = np.split(scaler.transform(shown), [count])
             limit = ALLOWANCE * np.quantile(_nearest(trial, reference), 0.99)
-            learned[view] = Novelty(own.blocks, scaler, reference.astype(np.float16), float(limit))
+            learned[view] = Novelty(own.blocks, scaler, Quantised.of(reference), float(limit))
     return learned

@@ -4,6 +4,8 @@ skops would do this, but importing it imports torch, which must stay out of a pr
 """
 
 import json
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,11 @@ from dermprobe.baselines.models import HEADS, head_class
 from dermprobe.baselines.models.calibration import Affine
 from dermprobe.baselines.models.ensembles import GeometricMean
 from dermprobe.baselines.models.fusion import BlockScaler
+from dermprobe.baselines.models.neighbours import Neighbours
 from dermprobe.baselines.models.novelty import Novelty
+from dermprobe.baselines.models.quantised import CorrectedRows, Quantised
+from dermprobe.features.cache.store import Arrays
+from dermprobe.features.common.checksums import digest_of, name_of
 from dermprobe.features.common.errors import InputError
 from dermprobe.features.matrix.blocks import Block
 
@@ -23,19 +29,25 @@ CLASSES = {
     "Affine": Affine,
     "Block": Block,
     "BlockScaler": BlockScaler,
+    "CorrectedRows": CorrectedRows,
     "GeometricMean": GeometricMean,
+    "Neighbours": Neighbours,
     "Novelty": Novelty,
+    "Quantised": Quantised,
     **{head_class(name).saved_as: head_class(name) for name in HEADS},
 }
 NAMES = {kind: name for name, kind in CLASSES.items()}
+OUTLINE = "outline"
 
 
 def dump_estimator(estimator: object) -> bytes:
+    """An array is named after its content."""
     arrays: dict[str, np.ndarray] = {}
 
     def outline(value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
+            name = name_of([value.dtype.str, digest_of(value)])
+            arrays[name] = np.ascontiguousarray(value)
             return {"array": name}
         if isinstance(value, list | tuple):
             return [outline(item) for item in value]
@@ -46,10 +58,29 @@ def dump_estimator(estimator: object) -> bytes:
         return value.item() if isinstance(value, np.generic) else value
 
     text = json.dumps(outline(estimator))
-    return safetensors.numpy.save(arrays | {"outline": np.frombuffer(text.encode(), np.uint8)})
+    return safetensors.numpy.save(arrays | {OUTLINE: np.frombuffer(text.encode(), np.uint8)})
 
 
-def load_estimator(content: bytes, origin: str) -> Any:
+def share_arrays(saved: Mapping[str, bytes]) -> tuple[dict[str, bytes], bytes]:
+    """The saved estimators without the arrays that several of them hold, and one file of those."""
+    opened = {file: safetensors.numpy.load(content) for file, content in saved.items()}
+    holders = Counter(name for arrays in opened.values() for name in arrays if name != OUTLINE)
+    shared: Arrays = {}
+    for arrays in opened.values():
+        shared |= {name: arrays.pop(name) for name in list(arrays) if holders[name] > 1}
+    return {file: safetensors.numpy.save(arrays) for file, arrays in opened.items()}, safetensors.numpy.save(shared)
+
+
+def load_arrays(content: bytes, origin: str) -> Arrays:
+    try:
+        return safetensors.numpy.load(content)
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise _foreign(origin, error) from error
+
+
+def load_estimator(content: bytes, origin: str, shared: Arrays | None = None) -> Any:
+    arrays = (shared or {}) | load_arrays(content, origin)
+
     def rebuild(value: Any) -> Any:
         if isinstance(value, list):
             return tuple(map(rebuild, value))
@@ -65,9 +96,10 @@ def load_estimator(content: bytes, origin: str) -> Any:
         return instance
 
     try:
-        arrays = safetensors.numpy.load(content)
-        return rebuild(json.loads(arrays["outline"].tobytes()))
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{origin} holds something that dermprobe does not write ({error}), so it is refused."
-        ) from error
+        return rebuild(json.loads(arrays[OUTLINE].tobytes()))
+    except (ValueError, KeyError, TypeError) as error:
+        raise _foreign(origin, error) from error
+
+
+def _foreign(origin: str, error: Exception) -> InputError:
+    return InputError(f"{origin} holds something that dermprobe does not write ({error}), so it is refused.")

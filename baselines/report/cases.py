@@ -1,4 +1,4 @@
-"""cases.html: single lesions, with their pictures and their explanations."""
+"""cases.html and the page of `predict --explain`: single lesions, with their pictures and their explanations."""
 
 import io
 from pathlib import Path
@@ -20,9 +20,20 @@ def cases_page(cohort: Cohort, cases: list[Case]) -> str:
     by_class: dict[str, list[Case]] = {}
     for case in cases:
         by_class.setdefault(case.label, []).append(case)
-    helpers = {"pictures": _with_map, "neighbour": _neighbour, "bars": _bars}
-    page = templates().get_template("cases.html")
-    return page.render(cohort=cohort, by_class=by_class, copies=_copies(cohort), **helpers)
+    return _page("cases.html", cohort=cohort, by_class=by_class, copies=_copies(cohort))
+
+
+def new_lesions_page(
+    cohort: Cohort, cases: list[Case], total: int, thresholds: dict[str, float], synthetic: bool
+) -> str:
+    """`cases` are some of `total` lesions. `synthetic` is said of the model's training lesions."""
+    return _page(
+        "new_lesions.html", cohort=cohort, cases=cases, total=total, thresholds=thresholds, synthetic=synthetic
+    )
+
+
+def _page(template: str, **values: object) -> str:
+    return templates().get_template(template).render(pictures=_with_map, neighbour=_neighbour, bars=_bars, **values)
 
 
 def _copies(cohort: Cohort) -> list[dict[str, object]]:

@@ -1,27 +1,38 @@
 """The saved `final` model: what `predict` needs, in a run's `model/` folder."""
 
+import io
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from dermprobe.baselines.models.ensembles import Ensemble
 from dermprobe.baselines.models.head import Head
+from dermprobe.baselines.models.neighbours import Neighbours
 from dermprobe.baselines.models.novelty import Novelty
-from dermprobe.baselines.models.saving import dump_estimator, load_estimator
+from dermprobe.baselines.models.saving import dump_estimator, load_arrays, load_estimator, share_arrays
 from dermprobe.baselines.runs.folder import CARD, whole_run
 from dermprobe.baselines.training.final import FinalModel
+from dermprobe.features.cache.store import Arrays
 from dermprobe.features.common.checksums import name_of, sha256
 from dermprobe.features.common.errors import InputError
 from dermprobe.features.concepts.monet import Concept
+from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.matrix.blocks import Block
 from dermprobe.features.matrix.build import Embedded
 
-FORMAT = 1
+FORMAT = 2
 NOVELTY = "model/novelty.safetensors"
+# Format 1 has none of these.
+SHARED = "model/shared.safetensors"
+NEIGHBOURS = "model/neighbours.safetensors"
+LESIONS = "model/lesions.parquet"
 
 
 class Card(BaseModel):
@@ -59,6 +70,12 @@ def model_files(
     cohort, recipe = embedded.cohort, embedded.recipe
     files = {estimator_file(position): saved for position, saved in enumerate(final.members.values())}
     files |= {estimator_file(None): final.ensemble, NOVELTY: dump_estimator(final.novelty)}
+    if final.neighbours:
+        files[NEIGHBOURS] = dump_estimator(final.neighbours)
+    files, shared = share_arrays(files)
+    files[SHARED] = shared
+    if final.neighbours:
+        files[LESIONS] = _lesions_file(cohort, final.training)
     card = Card(
         task=cohort.task,
         classes=cohort.classes,
@@ -78,6 +95,14 @@ def model_files(
         checksums={name: sha256(content) for name, content in files.items()},
     )
     return files | {CARD: card.model_dump_json(indent=1).encode()}
+
+
+def _lesions_file(cohort: Cohort, rows: np.ndarray) -> bytes:
+    """These lesions in order, with a row for the first picture of each view."""
+    pictures = cohort.images.dropna(subset="digest").drop_duplicates(["lesion_id", "view"])
+    pictures = pictures[["lesion_id", "view", "digest"]].assign(path=pictures["path"].map(os.path.abspath))
+    labels = cohort.lesions["label"].iloc[rows].reset_index()
+    return labels.merge(pictures, "left", "lesion_id").to_parquet(compression="zstd", index=False)
 
 
 @dataclass(frozen=True)
@@ -115,13 +140,26 @@ class SavedModel:
     def novelty(self) -> dict[str, Novelty]:
         return self._load(NOVELTY)
 
+    def training_lesions(self) -> tuple[Neighbours, pd.DataFrame] | None:
+        """None if the model has no list of them, which its owner may have removed before passing it on."""
+        if LESIONS not in self.card.checksums or not (self.run / LESIONS).exists():
+            return None
+        return self._load(NEIGHBOURS), pd.read_parquet(io.BytesIO(self._read(LESIONS)))
+
+    @cached_property
+    def _shared(self) -> Arrays:
+        return load_arrays(self._read(SHARED), str(self.run / SHARED)) if self.card.format > 1 else {}
+
     def _load(self, name: str) -> Any:
+        return load_estimator(self._read(name), str(self.run / name), self._shared)
+
+    def _read(self, name: str) -> bytes:
         if not (self.run / name).is_file():
             raise InputError(f"{self.run} lacks {name}. Copy the whole run folder.")
         content = (self.run / name).read_bytes()
         if sha256(content) != self.card.checksums.get(name):
             raise InputError(f"{self.run / name} is damaged or has been altered, so it is refused. Copy it again.")
-        return load_estimator(content, str(self.run / name))
+        return content
 
 
 class _Version(BaseModel):

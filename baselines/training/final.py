@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from dermprobe.baselines.models.ensembles import Ensemble
 from dermprobe.baselines.models.head import Head
+from dermprobe.baselines.models.neighbours import Neighbours
 from dermprobe.baselines.models.novelty import Novelty, learn_novelty, unlike_training
 from dermprobe.baselines.training.options import Options
 from dermprobe.baselines.training.plan import FINAL
@@ -20,13 +21,15 @@ from dermprobe.features.matrix.features import Features
 class FinalModel:
     """`members` and `ensemble` are the saved estimators. `trained` are the positions of the classes that training had.
 
-    `test` and `unlike_training` have a row for each test lesion of the cohort."""
+    `training` are the cohort's rows that it learned. `test` and `unlike_training` have one for each other lesion."""
 
     members: dict[str, bytes]
     ensemble: bytes
     trained: list[int]
     thresholds: np.ndarray
     novelty: dict[str, Novelty]
+    training: np.ndarray
+    neighbours: Neighbours | None
     test: Predictions
     unlike_training: np.ndarray
 
@@ -43,6 +46,8 @@ def final_model(sweep: Sweep, features: Features, options: Options) -> FinalMode
         trained=whole.classes.tolist(),
         thresholds=rule.thresholds,
         novelty=novelty,
+        training=whole.training,
+        neighbours=Neighbours.learn(features[whole.training], options.seed),
         test=decide(FINAL, "", sweep.probabilities(FINAL, WHOLE), one_fold, [rule]),
         unlike_training=unlike_training(novelty, features[whole.held_out]) if len(one_fold) else one_fold.astype(bool),
     )

@@ -56,7 +56,7 @@ class Fit:
 def fit_head(head: Head, features: Features, fold: Fold, explain: bool, save: bool) -> Fit:
     head, held_out = clone(head).fit(features[fold.training], fold.labels, fold.groups), features[fold.held_out]
     if save:
-        head.compact()
+        head.compact(features[fold.training])
     arrays = {"inner": head.held_out_, "logits": head.logits(held_out) if len(held_out) else head.held_out_[:0]}
     if explain:
         values, arrays["base"] = head.explain(held_out)

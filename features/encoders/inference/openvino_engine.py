@@ -51,7 +51,11 @@ class OpenVinoEngine:
         """`model` is a converted model, or an array of the bytes of an engine's `saved()`."""
         # One single-threaded stream on each core wastes less than all cores on one request.
         cores, core = cpu_count(only_physical_cores=True), _core()
-        settings: dict[str, object] = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, "ENABLE_CPU_PINNING": False}
+        settings: dict[str, object] = {
+            "NUM_STREAMS": cores,
+            "INFERENCE_NUM_THREADS": cores,
+            "ENABLE_CPU_PINNING": False,
+        }
         settings |= {} if half else {"INFERENCE_PRECISION_HINT": "f32"}
         if isinstance(model, np.ndarray):
             self.weights = _openvino().Tensor(model, shared_memory=True)  # The compiled model reads them in place.
