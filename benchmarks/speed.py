@@ -14,10 +14,11 @@ from pathlib import Path
 import bootstrap
 import commands
 import extraction
+import one_picture
 from generated import photographs, resized_milk10k
 from measure import COMMAND_LINE, HEADER, Row, python
 
-PARTS = ("start", "extraction", "small", "photographs", "milk10k", "large", "usual", "bootstrap")
+PARTS = ("start", "extraction", "one", "small", "photographs", "milk10k", "large", "usual", "bootstrap")
 SMALL, MILK10K, LARGE = 50, 5240, 52_000
 
 
@@ -36,6 +37,8 @@ def all_rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         yield Row("`from dermprobe import run`", python("-c", "from dermprobe import run"))
     if "extraction" in parts:
         yield from extraction_rows(options, scratch)
+    if "one" in parts:
+        yield from one_picture.rows(data, options.cache, scratch, options.released)
     if "small" in parts:
         folder = resized_milk10k(data, options.cache, scratch / "small", SMALL)
         yield from commands.rows(f"{SMALL} lesions, empty cache", folder, scratch / "small-cache", api)
@@ -65,6 +68,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for extraction")
     parser.add_argument("--random-weights", action="store_true", help="for extraction where the hub is out of reach")
     parser.add_argument("--patience", type=float, default=5.1, help="stop the usual sweep at this many times our time")
+    parser.add_argument("--released", type=Path, help="a checkout of an earlier release, to time `predict` against")
     arguments = parser.parse_args()
     print(HEADER, flush=True)
     with tempfile.TemporaryDirectory() as name:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dermprobe.baselines.explain.cases import Case, add_maps
 from dermprobe.baselines.explain.new_lesions import ensemble_shap, new_cases, similar_lesions
+from dermprobe.baselines.models.decisions import TOP
 from dermprobe.baselines.models.logistic import LogisticHead
 from dermprobe.baselines.report.cases import new_lesions_page
 from dermprobe.baselines.runs.model import SavedModel
@@ -33,8 +34,8 @@ def explained_page(model: SavedModel, embedded: Embedded, features: Features, ca
     cases = new_cases(cohort, features, calls.iloc[rows], shap, classes, neighbours)
     if logistic := next((head for head in members if isinstance(head, LogisticHead)), None):
         _add_maps(cases, logistic, classes, card.encoders, embedded.recipe, store)
-    thresholds = dict(zip(card.classes, model.thresholds(), strict=True))
-    return new_lesions_page(cohort, cases, len(calls), thresholds, card.synthetic)
+    thresholds = {name: own for name, own in zip(card.classes, model.thresholds(), strict=True) if own != TOP}
+    return new_lesions_page(cohort, cases, len(calls), card.classes, thresholds, card.synthetic)
 
 
 def _add_maps(

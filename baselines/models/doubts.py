@@ -11,8 +11,8 @@ ODDS_FACTOR = 2
 
 
 def near_threshold(decisions: np.ndarray) -> np.ndarray:
-    """Whether the call would change if no class's odds moved by more than `ODDS_FACTOR`. With two classes, those are
-    the odds within that factor of the threshold's. `decisions` have each class's threshold at 0.5."""
+    """Whether the call would change if its odds fell by `ODDS_FACTOR` and the runner-up's rose by it. With two
+    classes, those are the odds within that factor of the threshold's. `decisions` have each threshold at 0.5."""
     second, first = np.sort(decisions, axis=1)[:, -2:].T
     return first * (1 - second) / ODDS_FACTOR < second * (1 - first) * ODDS_FACTOR
 

@@ -68,7 +68,8 @@ class CorrectedRows:
     def inner_products(self, rows: np.ndarray) -> np.ndarray:
         products = (rows @ self.errors.T) @ self.basis.T
         for part, own in zip(self.parts, self._split(rows), strict=True):
-            products += inner_products(own * part.steps, part.codes())
+            if own.any():  # A view that every row lacks need not be unpacked.
+                products += inner_products(own * part.steps, part.codes())
         return products
 
     def _split(self, values: np.ndarray) -> list[np.ndarray]:

@@ -24,12 +24,17 @@ def cases_page(cohort: Cohort, cases: list[Case]) -> str:
 
 
 def new_lesions_page(
-    cohort: Cohort, cases: list[Case], total: int, thresholds: dict[str, float], synthetic: bool
+    cohort: Cohort,
+    cases: list[Case],
+    total: int,
+    classes: tuple[str, ...],
+    thresholds: dict[str, float],
+    synthetic: bool,
 ) -> str:
-    """`cases` are some of `total` lesions. `synthetic` is said of the model's training lesions."""
-    return _page(
-        "new_lesions.html", cohort=cohort, cases=cases, total=total, thresholds=thresholds, synthetic=synthetic
-    )
+    """`cases` are some of `total` lesions. With no `thresholds`, the most probable class is called. `synthetic` is said
+    of the model's training lesions."""
+    model = {"classes": classes, "thresholds": thresholds, "synthetic": synthetic}
+    return _page("new_lesions.html", cohort=cohort, cases=cases, total=total, **model)
 
 
 def _page(template: str, **values: object) -> str:

@@ -54,12 +54,13 @@ def _compiled_path(target: Target) -> Path:
 
 
 def _restore(path: Path) -> Engine | None:
-    """A model compiled earlier, which saves importing torch and converting it: most of a small job's time."""
+    """A model compiled earlier, which saves importing torch and converting it: most of a small job's time.
+
+    These very bytes passed the probe on this kind of processor, with this OpenVINO."""
     if (content := _mapped(path)) is None:
         return None
     model, notes = content
-    engine = Engine(Framing(**notes["framing"]), notes["parts"], OpenVinoEngine(model, notes["half"]))
-    return engine if _is_faithful(engine, np.array(notes["reference"])) else None
+    return Engine(Framing(**notes["framing"]), notes["parts"], OpenVinoEngine(model, notes["half"]))
 
 
 def _save(path: Path, model: bytes, notes: dict[str, Any]) -> None:
@@ -101,7 +102,7 @@ def _build(target: Target, hardware: Hardware, path: Path | None) -> Engine:
         if _is_faithful(engine := Engine(plain.framing, plain.parts, run), reference):
             if path and isinstance(run, OpenVinoEngine):
                 notes = {"framing": asdict(plain.framing), "parts": plain.parts, "half": half}
-                _save(path, run.saved(), notes | {"reference": reference.tolist()})
+                _save(path, run.saved(), notes)
             return engine
     return plain
 

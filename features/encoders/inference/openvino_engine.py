@@ -3,6 +3,7 @@
 import io
 import sys
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -48,22 +49,20 @@ def convert(network: Any, size: int) -> Any:
 
 class OpenVinoEngine:
     def __init__(self, model: Any, half: bool) -> None:
-        """`model` is a converted model, or an array of the bytes of an engine's `saved()`."""
+        """`model` is a converted model, or an array of the bytes of an engine's `saved()`, which are read in place."""
+        self.model, self.half = model, half
+        self.cores, self.streams = cpu_count(only_physical_cores=True), 0
+        if not isinstance(model, np.ndarray):
+            self._start(_core().compile_model, model, self.cores)
+            self.model = None  # Its float32 weights are no longer needed.
+
+    def _start(self, load: Callable[..., Any], model: Any, streams: int) -> None:
         # One single-threaded stream on each core wastes less than all cores on one request.
-        cores, core = cpu_count(only_physical_cores=True), _core()
-        settings: dict[str, object] = {
-            "NUM_STREAMS": cores,
-            "INFERENCE_NUM_THREADS": cores,
-            "ENABLE_CPU_PINNING": False,
-        }
-        settings |= {} if half else {"INFERENCE_PRECISION_HINT": "f32"}
-        if isinstance(model, np.ndarray):
-            self.weights = _openvino().Tensor(model, shared_memory=True)  # The compiled model reads them in place.
-            self.compiled = core.import_model(self.weights, "CPU", settings)
-        else:
-            self.compiled = core.compile_model(model, "CPU", settings)
-        self.queue = _openvino().AsyncInferQueue(self.compiled, 2 * cores)
+        settings = {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": streams, "ENABLE_CPU_PINNING": False}
+        self.compiled = load(model, "CPU", settings | ({} if self.half else {"INFERENCE_PRECISION_HINT": "f32"}))
+        self.queue = _openvino().AsyncInferQueue(self.compiled, 2 * streams)
         self.queue.set_callback(_collect)
+        self.streams = streams
 
     def saved(self) -> bytes:
         file = io.BytesIO()
@@ -74,6 +73,9 @@ class OpenVinoEngine:
         # The model is compiled for one shape, so the last request is padded.
         padded = np.pad(pixels, [(0, -len(pixels) % IMAGES_PER_REQUEST), (0, 0), (0, 0), (0, 0)])
         requests = np.split(padded, len(padded) // IMAGES_PER_REQUEST)
+        # Starting a stream takes longer than a request, so a saved model starts only those that it can use.
+        if (streams := min(len(requests), self.cores)) > self.streams:
+            self._start(_core().import_model, _openvino().Tensor(self.model, shared_memory=True), streams)
         pieces: list[list[np.ndarray]] = [[] for _ in requests]
         for request, piece in zip(requests, pieces, strict=True):
             self.queue.start_async([request], piece)
