@@ -21,10 +21,17 @@ FIRST = ROOT / "tests" / "formats" / "1"
 def test_a_format_1_model_predicts_as_it_did():
     predicted = dermprobe.predict(FIRST / "run", FIRST / "table.csv", encoders=FIRST / "vectors.npz")
     expected = pd.read_csv(FIRST / "predicted.csv", index_col=0)
-    pd.testing.assert_frame_equal(predicted.drop(columns="call"), expected, atol=1e-4)
+    pd.testing.assert_frame_equal(predicted.drop(columns=["call", "unsure"]), expected, atol=1e-4)
     thresholds = json.loads((FIRST / "run" / "model" / "model.json").read_text())["thresholds"]
     furthest_past = (logit(expected) - logit(thresholds)).idxmax(axis=1)
     assert list(predicted["call"]) == list(furthest_past)
+
+
+def test_a_format_2_model_predicts_as_it_did():
+    second = FIRST.with_name("2")
+    predicted = dermprobe.predict(second / "run", FIRST / "table.csv", encoders=FIRST / "vectors.npz")
+    expected = pd.read_csv(second / "predicted.csv", index_col=0, keep_default_na=False)
+    pd.testing.assert_frame_equal(predicted, expected, atol=1e-4)
 
 
 def test_a_format_1_cache_is_still_a_hit(tmp_path, monkeypatch):

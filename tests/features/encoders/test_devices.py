@@ -17,6 +17,8 @@ from dermprobe.features.encoders.inference import devices, embedding, engines
 from dermprobe.features.encoders.inference.batches import decoded
 from dermprobe.features.encoders.inference.torch_engine import TorchEngine
 from dermprobe.features.encoders.jobs import Hardware, target_for
+from dermprobe.features.parallel.pool import Pool
+from dermprobe.features.parallel.worker import Worker
 from tests.helpers import picture
 
 
@@ -82,3 +84,37 @@ def test_an_overflow_after_the_probe_never_reaches_the_cache(tmp_path, tiny_enco
     with pytest.raises(InputError, match="not finite.*--float32"):
         list(embedding.embed([(target, frozenset(paths))], paths, hardware))
     assert target.shard_folder.shards() == []
+
+
+@pytest.mark.parametrize("driver", [False, True])
+def test_torch_is_asked_for_the_device_only_where_there_is_a_driver(monkeypatch, driver):
+    def load(name):
+        if not (driver and name == "libcuda.so.1"):
+            raise OSError(name)
+
+    monkeypatch.setattr(devices, "ctypes", SimpleNamespace(CDLL=load))
+    monkeypatch.setattr(devices, "sys", SimpleNamespace(platform="linux"))
+    monkeypatch.setattr(devices, "OTHER_DRIVERS", ())
+    monkeypatch.setattr(devices, "choose_device", lambda _: torch.device("cuda"))
+    assert [devices.device_type(name) for name in ("auto", "cuda", "cpu")] == [("cpu", "cuda")[driver], "cuda", "cpu"]
+
+
+def test_a_compiled_encoder_embeds_without_torch_and_alike_on_one_stream_or_several(tmp_path, tiny_encoder):
+    hardware = Hardware("cpu")
+    target = target_for(catalogue.parse(tiny_encoder), Store(tmp_path / "cache"), hardware)
+    pixels = np.stack([picture(seed, (32, 32)) for seed in range(9)])
+    expected = engines.engine_for(target, hardware)(pixels)[0]
+
+    def restored():
+        import sys
+
+        from dermprobe.features.encoders.inference.embedding import engine_for
+
+        engine = engine_for(target, hardware)
+        yield engine(pixels[:1])[0], engine(pixels)[0], "torch" in sys.modules
+
+    with Pool([Worker({})]) as pool:
+        ((one, several, has_torch),) = pool.spread([restored])
+    assert not has_torch
+    np.testing.assert_array_equal(one, expected[:1])
+    np.testing.assert_array_equal(several, expected)
