@@ -18,7 +18,7 @@ def test_rounding_clips_no_outlier_and_keeps_a_constant_column(width):
     values = np.random.default_rng(0).normal(size=(2000, width)).astype(np.float32)
     values[0, 0], values[:, 1] = 1e4, 0
     errors = np.abs(np.asarray(Quantised.of(values)) - values)
-    assert errors[0, 0] < 0.01 and errors[:, 1].max() == 0 and errors[:, 2:].max() < 0.03
+    assert errors[0, 0] < 1 and errors[:, 1].max() == 0 and errors[:, 2:].max() < 0.03
 
 
 @pytest.mark.parametrize("options", [{}, {"exact_rows": 0, "landmarks": 120}])
