@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dermprobe.baselines.explain.cases import NEIGHBOURS, Case, Neighbour, Picture, pictures_by_lesion, waterfall
-from dermprobe.baselines.explain.summary import Shap, _inputs
+from dermprobe.baselines.explain.summary import Shap, readable_inputs
 from dermprobe.baselines.models.doubts import missing_inputs
 from dermprobe.baselines.models.ensembles import Ensemble
 from dermprobe.baselines.models.head import Head
@@ -64,7 +64,7 @@ def new_cases(
 ) -> list[Case]:
     """`calls` has, by lesion, the `call`, its `probability` and why it is `unsure`. `classes` name `shap`'s columns."""
     pictures, gaps = pictures_by_lesion(cohort.images), missing_inputs(features)
-    inputs = _inputs(features, np.arange(len(features))).reindex(columns=gaps.columns, fill_value="").mask(gaps)
+    inputs = readable_inputs(features, np.arange(len(features))).reindex(columns=gaps.columns, fill_value="").mask(gaps)
     cases = []
     for row, (lesion, called, probability, unsure) in enumerate(calls.itertuples()):
         column = classes.index(called)

@@ -67,7 +67,7 @@ def summarise(sweep: Sweep, features: Features) -> Summary:
     by_model = by_model.sort_values(FINAL, ascending=False, kind="stable")
     by_class = pd.DataFrame(shap[FINAL].importance(), sweep.feature_groups, sweep.labelled.classes).iloc[:, present]
     by_class, labelled = by_class.loc[by_model.index], sweep.labelled
-    inputs, effects = _inputs(features, labelled.rows), {}
+    inputs, effects = readable_inputs(features, labelled.rows), {}
     for name in [name for name in by_class.index if name in inputs][:MOST_DEPENDENCES]:
         moved = labelled.classes[1] if labelled.binary else by_class.loc[name].idxmax()
         values = shap[FINAL].values[:, sweep.feature_groups.index(name), labelled.classes.index(moved)]
@@ -75,7 +75,7 @@ def summarise(sweep: Sweep, features: Features) -> Summary:
     return Summary(shap, inputs, by_model, by_class, effects)
 
 
-def _inputs(features: Features, rows: np.ndarray) -> pd.DataFrame:
+def readable_inputs(features: Features, rows: np.ndarray) -> pd.DataFrame:
     inputs = {}
     for block in features.blocks:
         if block.kind != EMBEDDING:

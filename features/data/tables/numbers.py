@@ -6,7 +6,11 @@ from dermprobe.features.data.tables.parse import UNKNOWN_CODE, blank, categories
 from dermprobe.features.data.tables.table import Table
 
 # A bound such as `>85` or `90+` counts as the bound itself.
-MEASUREMENT = r"^(?P<bound>[<>≤≥~]=?|ca\.?|approx\.?|about)?\s*(?P<number>[-+]?[\d.,]+(?:e[-+]?\d+)?)(?P<plus>\+)?\s*(?P<unit>[^\W\d].*|%)?$"
+MEASUREMENT = (
+    r"^(?P<bound>[<>≤≥~]=?|ca\.?|approx\.?|about)?\s*"
+    r"(?P<number>[-+]?[\d.,]+(?:e[-+]?\d+)?)(?P<plus>\+)?\s*"
+    r"(?P<unit>[^\W\d].*|%)?$"
+)
 # The size of each unit, in the first unit of its kind.
 UNITS = {
     r"mm|millimet(er|re)s?": ("length", 1.0),

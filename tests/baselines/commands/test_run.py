@@ -154,7 +154,7 @@ def test_a_screening_model_calls_by_its_threshold_and_not_by_its_top_class(capsy
         shown = re.findall(r"\d{3} +(benign|malignant)", capsys.readouterr().out)
         called = pd.read_csv("called.csv")
         assert shown == list(called["call"][:20]) != list(called[["benign", "malignant"]].idxmax(axis=1)[:20])
-    assert list(called) == ["lesion_id", "benign", "malignant", "call"]
+    assert list(called) == ["lesion_id", "benign", "malignant", "call", "unsure"]
     assert (called["call"] == "malignant")[sick[400:]].mean() == pytest.approx(0.9, abs=0.07)
     assert (called["malignant"] > 0.5)[sick[400:]].mean() < 0.5
 
@@ -181,7 +181,7 @@ def test_a_model_that_holds_foreign_code_or_a_later_format_is_refused(clinic_run
             card.write_text(text)
             with pytest.raises(dermprobe.InputError, match=message):
                 dermprobe.predict(copy, data, cache=options["cache"])
-    (copy / "model" / "model.json").write_text('{"format": 2}')
+    (copy / "model" / "model.json").write_text('{"format": 99}')
     with pytest.raises(dermprobe.InputError, match="Upgrade"):
         dermprobe.predict(copy, data, cache=options["cache"])
 
