@@ -19,6 +19,8 @@ from dermprobe.features.matrix import build
 
 MOST_ENLARGED = 32
 SHARD_IMAGES = 1024
+# A mixture of few images is so like each of them that a run takes it for a copy, and chains its class into one group.
+PARENTS = 32
 
 
 def distinct(content: bytes, number: int) -> bytes:
@@ -51,7 +53,7 @@ def _enlarged(content: bytes, megapixels: int) -> bytes:
 def resized_milk10k(source: Path, source_cache: Path, folder: Path, lesions: int, cache: Path | None = None) -> Path:
     """`lesions` lesions in MILK10k's layout, with their vectors in `cache` if there is one.
 
-    The first round is the real data. In each later one, an image's vector and concept scores are a mixture of two
+    The first round is the real data. In each later one, an image's vector and concept scores are a mixture of many
     images of its class and view, with their mean and spread, and each metadata column is shuffled within the class."""
     settings = Settings(cache=source_cache)
     cohort = load_cohort(source, settings)
@@ -81,7 +83,7 @@ def resized_milk10k(source: Path, source_cache: Path, folder: Path, lesions: int
         concepts = list(milk10k.CONCEPTS)
         own[concepts] = expit(_mixed(logit(own[concepts].to_numpy()), alike, turn))
         for number, column in enumerate(milk10k.COLUMNS.metadata or ()):
-            own[column] = own[column].array[_shuffled(len(own), alike, [turn, 2 + number])]
+            own[column] = own[column].array[_shuffled(len(own), alike, [turn, PARENTS + number])]
         for frame, frames in ((own, tables), (own_truth, truths)):
             frame[frame.columns.intersection(["lesion_id", "isic_id"])] += f"_{turn}"
             frames.append(frame)
@@ -99,9 +101,9 @@ def _shuffled(count: int, alike: list[np.ndarray], seed: list[int]) -> np.ndarra
 
 
 def _mixed(values: np.ndarray, alike: list[np.ndarray], turn: int) -> np.ndarray:
-    first, second = (_shuffled(len(values), alike, [turn, parent]) for parent in (0, 1))
+    parents = [_shuffled(len(values), alike, [turn, parent]) for parent in range(PARENTS)]
     mixed = values.copy()
     for rows in alike:
         mean = values[rows].mean(axis=0)
-        mixed[rows] = mean + (values[first[rows]] + values[second[rows]] - 2 * mean) * 0.5**0.5
+        mixed[rows] = mean + sum(values[parent[rows]] - mean for parent in parents) / PARENTS**0.5
     return mixed
