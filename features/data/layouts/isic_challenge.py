@@ -91,8 +91,11 @@ def _with_extras(inventory: Inventory, truth: Table | None, prefix: str, classes
 
 
 def _class_columns(truth: Table) -> list[str]:
-    marked = [str(header) for header, column in truth.frame.items() if numbers.marks(column).notna().mean() > 0.5]
-    return [header for header in marked if key(header) not in NOT_CLASSES and (truth[header] != "").mean() > 0.5]
+    ticks = truth.frame.apply(numbers.marks)
+    ticks = ticks.loc[:, (ticks.notna().mean() > 0.5) & ((truth.frame != "").mean() > 0.5)]
+    # Beside classes that vary, a column that is ticked in every row is a remark, such as "checked".
+    is_remark = (ticks == 1).all() & (ticks.nunique() > 1).any()
+    return [str(header) for header in ticks.columns[~is_remark] if key(header) not in NOT_CLASSES]
 
 
 def _like(table: Table, training: Table) -> Table:

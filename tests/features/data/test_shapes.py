@@ -246,8 +246,8 @@ def test_every_picture_format_is_a_lesion():
 def test_isic_2019_with_its_test_part():
     for split, part in save().assign(MEL=ROWS["target"], NV=1 - ROWS["target"], UNK=0, score_weight=1).groupby("split"):
         prefix = "ISIC_2019_Training" if split == "train" else "ISIC_2019_Test"
-        rows = part.assign(image=part["id"], age_approx=part["age"])
-        write(rows, "image MEL NV UNK" + " score_weight" * (split == "test"), f"{prefix}_GroundTruth.csv")
+        rows = part.assign(image=part["id"], age_approx=part["age"], remarks="checked")
+        write(rows, "image MEL NV UNK remarks" + " score_weight" * (split == "test"), f"{prefix}_GroundTruth.csv")
         write(rows, "image age_approx", f"{prefix}_Metadata.csv")
     cohort = load()
     assert_right(cohort, test=4, groups=12)
