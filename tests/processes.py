@@ -1,6 +1,7 @@
 """Runs the real command in processes that a test can watch and kill."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -30,6 +31,8 @@ def marked(mark):
 @contextmanager
 def started(*command, environment=None, **options):
     """On leaving, it must have ended, and no process that it started may stay behind."""
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     mark = uuid.uuid4().hex
     environment = os.environ | {"PYTHONPATH": str(ROOT), "TEST_MARK": mark} | (environment or {})
     with open(f"{mark}.log", "w+") as log:

@@ -26,8 +26,8 @@ def headline_text(results: Results) -> str:
     text = f"{metric_name(metric)} {estimate(*figure)}" if figure else f"too few {results.cohort.grouped_by}s to say"
     text = f"{shown.lead.name}{' on the test set' * (shown is not results)}: {text}"
     if shortcut := results.shortcut:
-        honest = with_interval(*shortcut.within.interval()) if shortcut.within.groups else "too few"
-        text += f". It may rest on {shortcut.name}; {shortcut.among}, AUROC {honest}"
+        honest = f"AUROC {with_interval(*shortcut.within.interval())}" if shortcut.within.groups else "too few to score"
+        text += f". It may rest on {shortcut.name}; {shortcut.among}, {honest}"
     return f"{text}."
 
 

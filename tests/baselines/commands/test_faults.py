@@ -201,7 +201,10 @@ def test_a_cold_run_on_a_read_only_folder_writes_nothing_there_and_opens_no_conn
     Path("sitecustomize.py").write_text(WATCHER.format(log=str(tmp_path / "connections")))
     watched = {"PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT}", "CI": ""}  # OpenVINO's telemetry is off in CI anyway.
     process = finished(*humbled, *command("run", data, out="out", workers=2, **clean_run.options), environment=watched)
-    assert process.returncode == 0 and results_in(Path("out")) == clean_run.results
+    assert process.returncode == 0
+    # The pictures lie elsewhere, so the model's list of their paths differs, and its checksum with it.
+    differing = {name for name, _ in results_in(Path("out")).items() ^ clean_run.results.items()}
+    assert differing == {"model/lesions.parquet", "model/model.json"}
     assert {path: path.stat().st_ctime_ns for path in (data, *data.rglob("*"))} == before
     # A dot for each process that was watched: the command, and the workers for vectors, fits and maps.
     assert set(noted := Path("connections").read_text()) == {"."} and len(noted) >= 5

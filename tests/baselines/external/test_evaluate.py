@@ -67,7 +67,7 @@ def test_midas_runs_end_to_end_with_the_known_counts_and_clinician_figures(
     table = release(tmp_path / "midas", suffix, with_images=True)
     write_adae(table.assign(sick=table["midas_path"] == "malignant- bcc"))
     drawn = []
-    monkeypatch.setattr(files, "draw_figures", lambda results, *_: drawn.append(results) or draw_figures(results))
+    monkeypatch.setattr(files, "draw_figures", lambda *given: drawn.append(given[0]) or draw_figures(*given))
     result = dermprobe.run(
         "midas",
         encoders=tiny_encoder,
