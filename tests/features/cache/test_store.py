@@ -76,7 +76,8 @@ def test_a_failed_write_keeps_the_old_file_and_leaves_no_other(tmp_path):
 
 def test_a_scratch_folder_is_cleared_only_once_its_process_is_dead(tmp_path):
     holding = (
-        "from features.files import *\nwith scratch_folder(Path('.')) as folder: print(folder, flush=True); input()"
+        "from dermprobe.features.common.files import *\n"
+        "with scratch_folder(Path('.')) as folder: print(folder, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", holding], **pipes) as other:

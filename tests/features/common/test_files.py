@@ -19,7 +19,8 @@ NO_FLOCK = "import fcntl\ndef refuse(*_): raise OSError({}, 'no flock')\nfcntl.f
 @contextmanager
 def holder(manager, first=""):
     """Another process, inside `with manager` until it is killed at the end of this block."""
-    code = f"{first}\nfrom features.files import *\nwith {manager} as held: print(held, flush=True); input()"
+    code = f"{first}\nfrom dermprobe.features.common.files import *\n"
+    code += f"with {manager} as held: print(held, flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(ROOT)}, **pipes) as other:
         try:
