@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dermprobe.baselines.explain.cases import NEIGHBOURS, Case, Neighbour, Picture, pictures_by_lesion, waterfall
-from dermprobe.baselines.explain.summary import Shap, readable_inputs
+from dermprobe.baselines.explain.summary import Shap, as_log_odds, readable_inputs
 from dermprobe.baselines.models.doubts import missing_inputs
 from dermprobe.baselines.models.ensembles import Ensemble
 from dermprobe.baselines.models.head import Head
@@ -30,8 +30,7 @@ def ensemble_shap(members: Sequence[Head], ensemble: Ensemble, features: Feature
         places = [names.index(name) for name in feature_groups(own.blocks)]
         values[:, places, position], bases[position] = head.explain(own)
     values, base = ensemble.explain(values, bases)
-    to_log_odds = classes / (classes - 1)
-    return Shap(names, values * to_log_odds, np.tile(base * to_log_odds, (len(features), 1)))
+    return Shap(names, as_log_odds(values), np.tile(as_log_odds(base), (len(features), 1)))
 
 
 def similar_lesions(

@@ -46,13 +46,18 @@ class Summary:
     dependence: dict[str, tuple[str, pd.DataFrame]]
 
 
+def as_log_odds(centred: np.ndarray) -> np.ndarray:
+    """From logits that are centred over the classes, which are the last axis."""
+    classes = centred.shape[-1]
+    return centred * (classes / (classes - 1))
+
+
 def held_out_shap(sweep: Sweep, name: str) -> Shap:
     values, bases = [], []
     for number in sweep.numbers:
-        arrays, classes = sweep.fits[name, number].arrays, len(sweep.folds[number].classes)
-        to_log_odds = classes / (classes - 1)
-        values.append(sweep.pad_classes(arrays["shap"] * to_log_odds, number))
-        bases.append(np.tile(sweep.pad_classes(arrays["base"] * to_log_odds, number), (len(arrays["shap"]), 1)))
+        arrays = sweep.fits[name, number].arrays
+        values.append(sweep.pad_classes(as_log_odds(arrays["shap"]), number))
+        bases.append(np.tile(sweep.pad_classes(as_log_odds(arrays["base"]), number), (len(arrays["shap"]), 1)))
     names = list(feature_groups(sweep.plan.models[name].blocks)) if name in sweep.plan.models else sweep.feature_groups
     return Shap(names, sweep.in_row_order(values), sweep.in_row_order(bases))
 
