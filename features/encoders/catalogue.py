@@ -12,6 +12,8 @@ from dermprobe.features.data.pictures import images
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 OPENAI = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+# The first deviation is not ImageNet's 0.229, but it is what PanDerm's authors evaluate with.
+PANDERM = IMAGENET[0], (0.228, 0.224, 0.225)
 # Part of every cache key: raise it when a change in `dermprobe.features.encoders.inference` alters any vector.
 VERSION = 1
 # A part's share of its encoder's weight in fusion, relative to the others.
@@ -28,13 +30,15 @@ CLIP_WIDTHS = (512, 768, 1024, 1280)
 
 @dataclass(frozen=True)
 class Encoder:
-    """`source` is a hub repository, a folder or a weights file. What is `None` comes from the source's own config.
+    """`source` is a hub repository, a folder, a weights file, or the web page from which users must fetch the weights.
+    What is `None` comes from the source's own config.
 
     layers: the blocks (or stages) whose patch tokens are pooled, counted from 1.
     pools: see `dermprobe.features.encoders.inference.pooling`; `class` is the last layer's class token, `output` the
         model's own embedding, and `scene` each layer's class token beside its plain mean.
     turns: how many of the picture's flips and rotations are averaged.
     cost: the time that an image takes, relative to DINOv2-S, for `check`'s estimate. Unknown models count as DINOv2-B.
+    squash: resize the whole picture to a square, in place of cutting one out.
     """
 
     name: str
@@ -48,6 +52,7 @@ class Encoder:
     crop: float = 1.0
     turns: int = 1
     cost: float = 3.5
+    squash: bool = False
 
     @property
     def from_timm_config(self) -> bool:
@@ -56,6 +61,8 @@ class Encoder:
     def recipe(self, file_digests: list[str]) -> dict[str, Any]:
         """Everything that shapes a vector. The weights count by their bytes, not by where they lie."""
         shaping = {name: value for name, value in asdict(self).items() if name not in ("name", "source", "cost")}
+        if not self.squash:  # Caches and saved models are keyed on recipes from before this field.
+            del shaping["squash"]
         return shaping | {"weights": file_digests, "version": [VERSION, images.VERSION]}
 
 
@@ -77,6 +84,22 @@ def _dino(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder
     return Encoder(name, "timm", f"timm/{architecture}", architecture, layers, pools, IMAGENET, 224, cost=cost)
 
 
+def _dinov3(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder:
+    architecture = f"vit_{size}_patch16_dinov3.lvd1689m"
+    like = _dino(name, size, layers, cost)
+    return replace(like, source=f"timm/{architecture}", architecture=architecture, size=256, squash=True)
+
+
+def _panderm(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder:
+    page, pools = "https://github.com/SiyuanYan1/PanDerm", ("lesion", "class")
+    return Encoder(name, "timm", page, f"panderm_{size}", layers, pools, PANDERM, 224, crop=224 / 256, cost=cost)
+
+
+def _dermlip(name: str, repository: str, layers: tuple[int, ...], **known: Any) -> Encoder:
+    source = f"redlessone/DermLIP_{repository}"
+    return Encoder(name, "open_clip", source, layers=layers, pools=("lesion", "output"), size=224, cost=2.7, **known)
+
+
 def _clip(name: str, architecture: str, repository: str, layers: tuple[int, ...], cost: float) -> Encoder:
     # OpenAI's weights also load without `-quickgelu`, and then give wrong vectors.
     source = f"timm/{repository}_clip_224.openai"
@@ -88,10 +111,24 @@ ROWS = (
     _dino("dinov2-s", "small", (6, 8, 10, 12), 1),
     _dino("dinov2-b", "base", (6, 8, 10, 12), 3.5),
     _dino("dinov2-l", "large", (12, 16, 20, 24), 12),
+    _dinov3("dinov3-s", "small", (6, 8, 10, 12), 0.8),
+    _dinov3("dinov3-b", "base", (6, 8, 10, 12), 2.7),
+    _dinov3("dinov3-l", "large", (12, 16, 20, 24), 9),
     replace(_clip("clip-b32", "ViT-B-32", "vit_base_patch32", (6, 8, 10), 0.6), pools=("lesion", "scene")),
     _clip("clip-b16", "ViT-B-16", "vit_base_patch16", (6, 8, 10), 2.3),
     _CLIP_L14,
     replace(_CLIP_L14, name="monet", source="suinleelab/monet", pools=("lesion", "output"), normalisation=IMAGENET),
+    _panderm("panderm-b", "base", (6, 8, 10, 12), 2.7),
+    _panderm("panderm-l", "large", (12, 16, 20, 24), 9),
+    # Its own config decides the activation and the normalisation, as it does in its authors' code.
+    _dermlip("dermlip-b16", "ViT-B-16", (6, 8, 10)),
+    _dermlip(
+        "dermlip-panderm",
+        "PanDerm-base-w-PubMed-256",
+        (6, 8, 10, 12),
+        architecture="dermlip_panderm_base",
+        normalisation=OPENAI,
+    ),
 )
 ENCODERS = {row.name: row for row in ROWS}
 # `hf-hub:owner/name` leaves the library to `dermprobe.features.encoders.weights.with_library`.

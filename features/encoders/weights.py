@@ -21,6 +21,11 @@ CONFIG_FILES = {"timm": "config.json", "open_clip": "open_clip_config.json"}
 
 def locate(encoder: Encoder) -> list[Path]:
     """The weights, then the config where the encoder's row does not name its architecture."""
+    if _is_web_page(encoder):
+        raise InputError(
+            f"{encoder.name} does not download by itself. Get its weights by the link at {encoder.source}, "
+            f"then pass {_own_copy(encoder)}."
+        )
     wanted = [_weight_files(encoder)] + ([] if encoder.architecture else [(CONFIG_FILES[encoder.library],)])
     source = Path(encoder.source)
     if not source.is_absolute():
@@ -44,9 +49,22 @@ def with_library(encoder: Encoder) -> Encoder:
 def is_on_disk(encoder: Encoder) -> bool:
     if Path(encoder.source).is_absolute():
         return True
+    if _is_web_page(encoder):
+        return False
     if encoder.library == "hf-hub" and not _cached(encoder, CONFIG_FILES["open_clip"]):
         return False
     return _downloaded(encoder, _weight_files(with_library(encoder))) is not None
+
+
+def _is_web_page(encoder: Encoder) -> bool:
+    return encoder.source.startswith("https://") and encoder.architecture is not None
+
+
+def _own_copy(encoder: Encoder) -> str:
+    """How to pass weights that the user has fetched."""
+    if (name := encoder.name.partition("@")[0]) in ENCODERS:
+        return f"--weights {name}={'FILE' if encoder.architecture else 'FOLDER'}"
+    return f"{encoder.library}:FOLDER" if encoder.library in WEIGHT_FILES else "timm:FOLDER or open_clip:FOLDER"
 
 
 def _weight_files(encoder: Encoder) -> tuple[str, ...]:
@@ -102,9 +120,7 @@ def _download(encoder: Encoder, name: str) -> str | None:
             f"{encoder.name} is gated. Ask for access at huggingface.co/{encoder.source}, then run: hf auth login"
         ) from error
     except Exception as error:  # The hub's client lets its transport's own errors through.
-        folder = f"{encoder.library}:FOLDER" if encoder.library in WEIGHT_FILES else "timm:FOLDER or open_clip:FOLDER"
-        cure = f"--weights {encoder.name.partition('@')[0]}=FILE" if encoder.architecture else folder
         raise InputError(
             f"Could not download {encoder.name} from huggingface.co/{encoder.source} ({type(error).__name__}). "
-            f"Check the name and the connection, or download it yourself and pass {cure}."
+            f"Check the name and the connection, or download it yourself and pass {_own_copy(encoder)}."
         ) from error

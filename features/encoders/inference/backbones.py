@@ -16,6 +16,7 @@ from torch import Tensor
 from dermprobe.features.common.errors import InputError, abbreviate
 from dermprobe.features.data.pictures.images import Framing
 from dermprobe.features.encoders.catalogue import OPENAI, Encoder, timm_corrections
+from dermprobe.features.encoders.inference import panderm
 from dermprobe.features.encoders.inference.clip_weights import read_state
 
 TOKEN_DEPTHS = (1 / 2, 2 / 3, 5 / 6, 1)
@@ -33,7 +34,8 @@ class Backbone(torch.nn.Module):
         self.model = model
         self.pools = encoder.pools
         self.normalisation = encoder.normalisation or (config["mean"], config["std"])
-        self.framing = Framing(encoder.size or config["size"], encoder.crop, config["squash"] and encoder.crop == 1)
+        squash = (encoder.squash or config["squash"]) and encoder.crop == 1
+        self.framing = Framing(encoder.size or config["size"], encoder.crop, squash)
         staged = depth <= MOST_STAGES
         usual = {max(depth - 1, 1), depth} if staged else {round(depth * share) for share in TOKEN_DEPTHS}
         self.layers = list(encoder.layers or sorted(usual))
@@ -51,6 +53,18 @@ class TimmBackbone(Backbone):
             return [tokens for tokens, _ in outputs], {"class": outputs[-1][1][:, 0]}
         maps = self.model.forward_intermediates(pixels, indices=self.indices, norm=True, intermediates_only=True)
         return _tokens(maps), {}
+
+
+class PanDermBackbone(Backbone):
+    def forward(self, pixels: Tensor) -> tuple[list[Tensor], dict[str, Tensor]]:
+        outputs = self.model.forward_intermediates(
+            pixels, self.indices, return_prefix_tokens=True, norm=True, output_fmt="NLC", intermediates_only=True
+        )
+        layers = [tokens for tokens, _ in outputs]
+        vectors = {"class": outputs[-1][1][:, 0]} if "class" in self.pools else {}
+        if "output" in self.pools:  # DermLIP applies the final norm twice: to the last tokens, and to their mean.
+            vectors["output"] = self.model.head(self.model.norm(layers[-1].mean(1)))
+        return layers, vectors
 
 
 class ClipBackbone(Backbone):
@@ -112,7 +126,15 @@ def loading(encoder: Encoder, files: list[Path]) -> Iterator[None]:
 
 def load_backbone(encoder: Encoder, files: list[Path]) -> Backbone:
     with loading(encoder, files):
+        if encoder.architecture in panderm.ARCHITECTURES:
+            return _panderm(encoder, files).eval()
         return (_timm if encoder.library == "timm" else _open_clip)(encoder, files).eval()
+
+
+def _panderm(encoder: Encoder, files: list[Path]) -> Backbone:
+    assert encoder.architecture and encoder.size
+    model = panderm.load_panderm(encoder.architecture, files[0], encoder.size)
+    return PanDermBackbone(encoder, model, {"squash": False}, _depth(model))
 
 
 def _timm(encoder: Encoder, files: list[Path]) -> Backbone:
