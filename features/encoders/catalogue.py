@@ -39,6 +39,7 @@ class Encoder:
     turns: how many of the picture's flips and rotations are averaged.
     cost: the time that an image takes, relative to DINOv2-S, for `check`'s estimate. Unknown models count as DINOv2-B.
     squash: resize the whole picture to a square, in place of cutting one out.
+    bilinear: resize with that filter, in place of the bicubic one.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Encoder:
     turns: int = 1
     cost: float = 3.5
     squash: bool = False
+    bilinear: bool = False
 
     @property
     def from_timm_config(self) -> bool:
@@ -61,8 +63,9 @@ class Encoder:
     def recipe(self, file_digests: list[str]) -> dict[str, Any]:
         """Everything that shapes a vector. The weights count by their bytes, not by where they lie."""
         shaping = {name: value for name, value in asdict(self).items() if name not in ("name", "source", "cost")}
-        if not self.squash:  # Caches and saved models are keyed on recipes from before this field.
-            del shaping["squash"]
+        for name in ("squash", "bilinear"):  # Caches and saved models are keyed on recipes from before these fields.
+            if not shaping[name]:
+                del shaping[name]
         return shaping | {"weights": file_digests, "version": [VERSION, images.VERSION]}
 
 
@@ -87,12 +90,14 @@ def _dino(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder
 def _dinov3(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder:
     architecture = f"vit_{size}_patch16_dinov3.lvd1689m"
     like = _dino(name, size, layers, cost)
-    return replace(like, source=f"timm/{architecture}", architecture=architecture, size=256, squash=True)
+    return replace(like, source=f"timm/{architecture}", architecture=architecture, size=256, squash=True, bilinear=True)
 
 
 def _panderm(name: str, size: str, layers: tuple[int, ...], cost: float) -> Encoder:
     page, pools = "https://github.com/SiyuanYan1/PanDerm", ("lesion", "class")
-    return Encoder(name, "timm", page, f"panderm_{size}", layers, pools, PANDERM, 224, crop=224 / 256, cost=cost)
+    return Encoder(
+        name, "timm", page, f"panderm_{size}", layers, pools, PANDERM, 224, 224 / 256, cost=cost, bilinear=True
+    )
 
 
 def _dermlip(name: str, repository: str, layers: tuple[int, ...], **known: Any) -> Encoder:

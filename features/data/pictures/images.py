@@ -52,6 +52,7 @@ class Framing:
     size: int = 224
     crop: float = 1.0
     squash: bool = False
+    bilinear: bool = False
 
 
 def has_picture_suffix(name: str) -> bool:
@@ -155,4 +156,5 @@ def box(size: tuple[int, int], framing: Framing) -> tuple[float, float, float, f
 
 def frame(image: Image.Image, framing: Framing) -> np.ndarray:
     """Pixels as (size, size, 3) bytes."""
-    return np.asarray(image.resize((framing.size,) * 2, Image.Resampling.BICUBIC, box(image.size, framing)))
+    resampling = Image.Resampling.BILINEAR if framing.bilinear else Image.Resampling.BICUBIC
+    return np.asarray(image.resize((framing.size,) * 2, resampling, box(image.size, framing)))

@@ -35,7 +35,7 @@ class Backbone(torch.nn.Module):
         self.pools = encoder.pools
         self.normalisation = encoder.normalisation or (config["mean"], config["std"])
         squash = (encoder.squash or config["squash"]) and encoder.crop == 1
-        self.framing = Framing(encoder.size or config["size"], encoder.crop, squash)
+        self.framing = Framing(encoder.size or config["size"], encoder.crop, squash, encoder.bilinear)
         staged = depth <= MOST_STAGES
         usual = {max(depth - 1, 1), depth} if staged else {round(depth * share) for share in TOKEN_DEPTHS}
         self.layers = list(encoder.layers or sorted(usual))

@@ -67,7 +67,7 @@ def test_panderm_gives_the_tokens_of_a_beit(beit, name, wrap):
     loaded, pixels = backbone(name, "file.pth"), torch.randn(2, 3, 224, 224)
     (layers, vectors), expected = loaded(pixels), beit.forward_features(pixels)
     close((layers[-1], vectors), (expected[:, 1:], {"class": expected[:, 0]}))
-    assert loaded.framing == Framing(224, 0.875)
+    assert loaded.framing == Framing(224, 0.875, bilinear=True)
     assert loaded.normalisation == ((0.485, 0.456, 0.406), (0.228, 0.224, 0.225))
     assert backbone(f"{name}@112px", "file.pth")(pixels[..., :112, :112])[0][0].shape == (2, 49, 32)
 
@@ -140,8 +140,8 @@ def test_dinov3_gives_the_tokens_of_transformers_model(monkeypatch):
     loaded, pixels = backbone("dinov3-s", "model.safetensors"), torch.randn(2, 3, 256, 256)
     (layers, vectors), expected = loaded(pixels), reference(pixels)
     close((layers[-1], vectors), (expected.last_hidden_state[:, 5:], {"class": expected.pooler_output}))
-    assert (loaded.framing, loaded.normalisation) == (Framing(256, squash=True), catalogue.IMAGENET)
-    assert backbone("dinov3-s@crop55", "model.safetensors").framing == Framing(256, 0.55)
+    assert (loaded.framing, loaded.normalisation) == (Framing(256, squash=True, bilinear=True), catalogue.IMAGENET)
+    assert backbone("dinov3-s@crop55", "model.safetensors").framing == Framing(256, 0.55, bilinear=True)
 
 
 @pytest.mark.parametrize("name", ["dinov3-s", "dinov3-b", "dinov3-l"])
@@ -179,5 +179,5 @@ def test_a_refused_download_says_what_to_do(monkeypatch, tmp_path, name, error, 
 
 def test_only_a_squashed_encoders_recipe_mentions_it():
     encoder = catalogue.parse("dinov3-s")
-    assert "squash" not in catalogue.parse("dinov2-s").recipe([])
+    assert not {"squash", "bilinear"} & catalogue.parse("dinov2-s").recipe([]).keys()
     assert encoder.recipe([]) == replace(encoder, squash=False).recipe([]) | {"squash": True}
