@@ -1,43 +1,30 @@
-"""Extraction from JPEG files beside the usual script: same encoders, same images, start-up included."""
+"""Extraction from files beside the usual script: the same images, start-up and first compiling included."""
 
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from measure import Row, dermprobe, python
 
 from dermprobe.features.encoders import catalogue, weights
 
-NAMES = {"dino": "dinov2-s@crop55", "clip": "clip-b32"}
-MOST_CHECKED = 2048
+THROUGH_EMBEDDER = """
+import sys, pathlib, dermprobe
+dermprobe.Embedder(cache=sys.argv[2], device=sys.argv[3]).transform(sorted(pathlib.Path(sys.argv[1]).rglob("*.*")))
+"""
 
 
-def rows(what: str, images: Path, scratch: Path, device: str, random_weights: bool) -> Iterator[Row]:
+def rows(what: str, images: Path, scratch: Path, device: str, random_weights: bool, embedder: bool) -> Iterator[Row]:
     local = _random_files(scratch) if random_weights else {}
-    files = [weights.locate(catalogue.parse(name, local))[0] for name in NAMES.values()]
-    script = Path(__file__).with_name("usual_extraction.py")
-    usual = python(script, images, scratch / "usual.npz", device, *files, MOST_CHECKED)
-    usual = replace(usual, seconds=usual.seconds - float(usual.output.split()[-1]))
+    files = [weights.locate(catalogue.parse(name, local))[0] for name in ("dinov2-s", "clip-b32")]
+    usual = python(Path(__file__).with_name("usual_extraction.py"), images, scratch / "usual.npy", device, *files)
+    cache = scratch / "embedding-cache"
     options = {"device": device, "weights": ",".join(f"{name}={file}" for name, file in local.items())}
-    cache, export = scratch / "embedding-cache", scratch / "ours.npz"
-    shutil.rmtree(cache, ignore_errors=True)
-    trials = {", first use": {}, "": {}, ", `--float32`, first use": {"float32": True}}
-    for label, more in trials.items() if device == "cpu" else [("", {})]:
-        shutil.rmtree(cache / "vectors", ignore_errors=True)  # The compiled encoders stay.
-        ours = dermprobe("embed", images, cache=cache, **options, **more)
-        dermprobe("embed", images, cache=cache, export=export, **options, **more)
-        cosine = min(_lowest_cosine(export, scratch / "usual.npz", model) for model in NAMES)
-        yield Row(f"`embed`, {what}{label}", ours, "usual script", usual, f"cosine {cosine:.4f}")
-
-
-def _lowest_cosine(exported: Path, reference: Path, model: str) -> float:
-    with np.load(exported) as found, np.load(reference) as expected:
-        parts = {name: name.removeprefix(f"{NAMES[model]}.") for name in found if name.startswith(NAMES[model])}
-        theirs = np.hstack([expected[f"{model}/{part.replace('class', 'class.12')}"] for part in parts.values()])
-        ours = np.hstack([found[name][: len(theirs)] for name in parts])
-    return float(((ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)).min())
+    yield Row(f"`embed`, {what}", dermprobe("embed", images, cache=cache, **options), "usual script", usual)
+    shutil.rmtree(cache)
+    if embedder and not random_weights:
+        yield Row(f"`Embedder`, {what}", python("-c", THROUGH_EMBEDDER, images, cache, device), "usual script", usual)
+        shutil.rmtree(cache)
 
 
 def _random_files(folder: Path) -> dict[str, str]:
@@ -51,4 +38,6 @@ def _random_files(folder: Path) -> dict[str, str]:
     }
     for name, model in models.items():
         safetensors.torch.save_file(model.state_dict(), folder / f"{name}.safetensors")
-    return {name: str(folder / f"{name}.safetensors") for name in models}
+    return {name: str(folder / f"{name}.safetensors") for name in models} | {
+        "finder": str(folder / "dinov2-s.safetensors")
+    }

@@ -17,36 +17,42 @@ from dermprobe.features.common.checksums import sha256
 from dermprobe.features.data.layouts import milk10k
 from dermprobe.features.matrix import build
 
-MOST_ENLARGED = 32
+MOST_ENLARGED = 4
+SAVED_AS = {
+    ".jpg": {"format": "JPEG", "quality": 92},
+    ".png": {"format": "PNG", "compress_level": 1},
+    ".heic": {"format": "HEIF", "quality": 45, "enc_params": {"preset": "ultrafast"}},
+}
 SHARD_IMAGES = 1024
 # A mixture of few images is so like each of them that a run takes it for a copy, and chains its class into one group.
 PARENTS = 32
 
 
 def distinct(content: bytes, number: int) -> bytes:
-    """Bytes after a JPEG's end keep repeated pictures apart, so that the cache cannot skip them."""
-    return content + str(number).encode()
+    """Bytes after a picture's end keep repeats apart, so that the cache cannot skip them. To HEIC they are an empty
+    box."""
+    return content + (16).to_bytes(4) + b"free" + number.to_bytes(8)
 
 
-def photographs(source: Path, folder: Path, count: int, megapixels: int = 0) -> Path:
-    """`count` JPEGs in two classes' folders, enlarged to `megapixels` if that is given."""
+def photographs(source: Path, folder: Path, count: int, megapixels: int = 0, suffix: str = ".jpg") -> Path:
+    """`count` JPEGs in two classes' folders, or pictures of another format, enlarged to `megapixels`."""
     contents = [path.read_bytes() for path in sorted(source.rglob("*.jpg"))[: MOST_ENLARGED if megapixels else count]]
     if megapixels:
-        contents = [_enlarged(content, megapixels) for content in contents]
+        contents = [_enlarged(content, megapixels, suffix) for content in contents]
     for number, content in enumerate(islice(cycle(contents), count)):
-        path = folder / ("even", "odd")[number % 2] / f"{number:06d}.jpg"
+        path = folder / ("even", "odd")[number % 2] / f"{number:06d}{suffix}"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(distinct(content, number))
     return folder
 
 
-def _enlarged(content: bytes, megapixels: int) -> bytes:
+def _enlarged(content: bytes, megapixels: int, suffix: str) -> bytes:
     """With grain, so that it has a photograph's file size and decoding time."""
     height = round((megapixels * 1e6 * 3 / 4) ** 0.5)
     pixels = np.asarray(Image.open(io.BytesIO(content)).resize((height * 4 // 3, height)), np.int16)
     grain = np.random.default_rng(0).integers(-6, 7, (*pixels.shape[:2], 1), np.int16)
     file = io.BytesIO()
-    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(file, "JPEG", quality=92)
+    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(file, **SAVED_AS[suffix])
     return file.getvalue()
 
 

@@ -6,7 +6,9 @@ For a GPU, any folder of JPEGs will do: --only extraction --device cuda --images
 """
 
 import argparse
+import os
 import shutil
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -23,11 +25,23 @@ SMALL, MILK10K, LARGE = 50, 5240, 52_000
 
 
 def extraction_rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
-    for count, megapixels in ((options.images, 0), (options.photographs, 12)):
-        folder = photographs(options.data, scratch / "images", count, megapixels)
-        what = f"{count:,} {'12-megapixel' if megapixels else 'small'} images"
-        yield from extraction.rows(what, folder, scratch, options.device, options.random_weights)
-        shutil.rmtree(folder)
+    kinds = [(options.images, 0, ".jpg"), (options.photographs, 12, ".jpg")]
+    kinds += [(options.slow_photographs, 12, suffix) for suffix in (".png", ".heic")]
+    for count, megapixels, suffix in kinds:
+        if count:
+            folder = photographs(options.data, scratch / "images", count, megapixels, suffix)
+            what = f"{count:,} {'12-megapixel' if megapixels else 'small'} {suffix} files"
+            yield from extraction.rows(what, folder, scratch, options.device, options.random_weights, not megapixels)
+            shutil.rmtree(folder)
+
+
+def hold_to_avx2(scratch: Path) -> None:
+    """For every process that is started from here on. It needs Linux and a C compiler."""
+    library = scratch / "avx2_only.so"
+    subprocess.run(
+        ["cc", "-O2", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("avx2_only.c")], check=True
+    )
+    os.environ["LD_PRELOAD"] = str(library)
 
 
 def all_rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
@@ -63,14 +77,18 @@ if __name__ == "__main__":
     parser.add_argument("--cache", type=Path, default=Path("cache"), help="where MILK10k's vectors are, or will be")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--api", action="store_true", help="call the Python API in place of the command line")
-    parser.add_argument("--images", type=int, default=1200, help="how many small images to embed")
-    parser.add_argument("--photographs", type=int, default=500, help="how many 12-megapixel ones")
+    parser.add_argument("--images", type=int, default=1500, help="how many small images to embed")
+    parser.add_argument("--photographs", type=int, default=200, help="how many 12-megapixel JPEGs")
+    parser.add_argument("--slow-photographs", type=int, default=60, help="how many such PNGs, and HEICs")
+    parser.add_argument("--avx2", action="store_true", help="hide AVX-512 and bf16 from both sides")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for extraction")
     parser.add_argument("--random-weights", action="store_true", help="for extraction where the hub is out of reach")
-    parser.add_argument("--patience", type=float, default=5.1, help="stop the usual sweep at this many times our time")
+    parser.add_argument("--patience", type=float, default=10.1, help="stop the usual sweep at this many times our time")
     parser.add_argument("--released", type=Path, help="a checkout of an earlier release, to time `predict` against")
     arguments = parser.parse_args()
     print(HEADER, flush=True)
     with tempfile.TemporaryDirectory() as name:
+        if arguments.avx2:
+            hold_to_avx2(Path(name))
         for row in all_rows(arguments, Path(name)):
             print(row, flush=True)

@@ -18,6 +18,7 @@ from dermprobe.features.concepts import monet
 from dermprobe.features.data import loading
 from dermprobe.features.data.cohort import Cohort, is_dermoscopic
 from dermprobe.features.data.reading.request import Request
+from dermprobe.features.encoders.catalogue import FINDER, FINDER_MODEL
 from dermprobe.features.encoders.jobs import Hardware
 from dermprobe.features.matrix.build import MONET, Recipe, automatic_concepts, source_name
 
@@ -58,6 +59,8 @@ def recipe_for(cohort: Cohort, settings: Settings) -> Recipe:
         tuple(filter(is_dermoscopic, cohort.views)),
     )
     plain = {name.partition("@")[0] for name in recipe.networks}
+    if any(encoder.finder for encoder in recipe.networks.values()):
+        plain |= {FINDER.name, FINDER_MODEL}
     for name in settings.weights.keys() - plain:
         raise unknown("encoder in --weights", name, sorted(plain))
     return recipe

@@ -4,7 +4,7 @@ import io
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from dermprobe.baselines.explain.cases import Case, Picture
 from dermprobe.baselines.report.page import templates
@@ -13,6 +13,7 @@ from dermprobe.features.data.pictures import images
 
 SIDE, NEIGHBOUR_SIDE = 320, 130
 MOST_PAIRS = 40
+FOUND = (0, 230, 120)
 FOR, AGAINST = np.array([255, 176, 0]), np.array([0, 90, 255])
 
 
@@ -95,7 +96,18 @@ def _with_map(picture: Picture) -> list[bytes]:
     ensembled = (1 - strength) * np.asarray(image.convert("L"))[..., None] + strength * np.where(
         evidence > 0, FOR, AGAINST
     )
-    return [_jpeg(image), _jpeg(Image.fromarray(ensembled.astype(np.uint8)))]
+    return [_jpeg(_outlined(image, picture)), _jpeg(Image.fromarray(ensembled.astype(np.uint8)))]
+
+
+def _outlined(image: Image.Image, picture: Picture) -> Image.Image:
+    """With an oval where the lesion was found, and a box about what each encoder saw."""
+    draw, size = ImageDraw.Draw(image), image.size * 2
+    for traced in picture.evidence:
+        draw.rectangle(tuple(np.minimum(traced["box"] * size, np.subtract(size, 1))), outline="white")
+    for place in [traced["place"] for traced in picture.evidence if "place" in traced][:1]:
+        corners = np.r_[place[:2] - place[2:] / 2, place[:2] + place[2:] / 2]
+        draw.ellipse(tuple(corners * size), outline=FOUND, width=2)
+    return image
 
 
 def _bars(case: Case) -> list[dict[str, object]]:

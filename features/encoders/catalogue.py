@@ -1,6 +1,7 @@
 """Encoders as rows of data. Nothing here imports torch, so a cached run never pays for it."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -39,6 +40,8 @@ class Encoder:
     turns: how many of the picture's flips and rotations are averaged.
     cost: the time that an image takes, relative to DINOv2-S, for `check`'s estimate. Unknown models count as DINOv2-B.
     squash: resize the whole picture to a square, in place of cutting one out.
+    is_round: drop the patches in the corners, before the first block.
+    zoom: frame the lesion that `finder` finds, in a square this many times as wide as it is.
     bilinear: resize with that filter, in place of the bicubic one.
     """
 
@@ -55,6 +58,9 @@ class Encoder:
     cost: float = 3.5
     squash: bool = False
     bilinear: bool = False
+    is_round: bool = False
+    zoom: float | None = None
+    finder: "Encoder | None" = None
 
     @property
     def from_timm_config(self) -> bool:
@@ -63,7 +69,9 @@ class Encoder:
     def recipe(self, file_digests: list[str]) -> dict[str, Any]:
         """Everything that shapes a vector. The weights count by their bytes, not by where they lie."""
         shaping = {name: value for name, value in asdict(self).items() if name not in ("name", "source", "cost")}
-        for name in ("squash", "bilinear"):  # Caches and saved models are keyed on recipes from before these fields.
+        del shaping["finder"]  # It has files of its own, so `jobs.target_for` adds it.
+        # Caches and saved models are keyed on recipes from before these fields.
+        for name in ("squash", "bilinear", "is_round", "zoom"):
             if not shaping[name]:
                 del shaping[name]
         return shaping | {"weights": file_digests, "version": [VERSION, images.VERSION]}
@@ -136,6 +144,15 @@ ROWS = (
     ),
 )
 ENCODERS = {row.name: row for row in ROWS}
+# What `@lesion` stands for. Saved models name these, so they never change.
+ON_THE_LESION = {
+    "dinov2-s": "zoom95@196px@blocks8@round",
+    "dinov2-b": "zoom90@blocks10@round",
+    "clip-b32": "zoom130@blocks8@round",
+}
+FINDER_MODEL = "dinov2-s"
+FINDER = replace(ENCODERS[FINDER_MODEL], name="finder", layers=(2, 4), pools=(), size=126, squash=True, cost=0.1)
+FINDER_HEAD = Path(__file__).parents[1] / "resources" / "finder.safetensors"
 # `hf-hub:owner/name` leaves the library to `dermprobe.features.encoders.weights.with_library`.
 LIBRARIES = ("timm", "open_clip", "hf-hub")
 
@@ -154,23 +171,48 @@ def parse(text: str, weights: Mapping[str, str] | None = None) -> Encoder:
         encoder = replace(ENCODERS[base], name=text)
     else:
         raise unknown("encoder", base, [*ENCODERS, "timm:NAME", "open_clip:NAME", "FILE.npz", "none"])
-    if weights and base in weights:
-        path = Path(weights[base]).expanduser().absolute()
-        if not path.exists():
-            raise InputError(f"The weights for {base}, {path}, do not exist. Check the path.")
-        encoder = replace(encoder, source=str(path))
+    encoder = _with_weights(encoder, base, weights or {})
+    if "lesion" in modifiers and base in ON_THE_LESION:
+        modifiers = [*ON_THE_LESION[base].split("@"), *(own for own in modifiers if own != "lesion")]
     for modifier in modifiers:
         encoder = _modified(encoder, modifier)
+    if encoder.zoom:
+        if any(modifier.startswith("crop") for modifier in modifiers):
+            raise InputError(f"'{text}' asks for both the lesion and the central square. Drop @crop.")
+        name = next((name for name in (FINDER.name, FINDER_MODEL) if name in (weights or {})), FINDER.name)
+        encoder = replace(encoder, finder=_with_weights(replace(FINDER, name=name), name, weights or {}))
     return encoder
+
+
+def _with_weights(encoder: Encoder, name: str, weights: Mapping[str, str]) -> Encoder:
+    if name not in weights:
+        return encoder
+    path = Path(weights[name]).expanduser().absolute()
+    if not path.exists():
+        raise InputError(f"The weights for {name}, {path}, do not exist. Check the path.")
+    return replace(encoder, source=str(path))
 
 
 def _modified(encoder: Encoder, modifier: str) -> Encoder:
     if crop := re.fullmatch(r"crop([1-9]\d)", modifier):
         return replace(encoder, crop=int(crop[1]) / 100)
     if size := re.fullmatch(r"([1-9]\d\d)px", modifier):
-        return replace(encoder, size=int(size[1]))
+        return replace(encoder, size=int(size[1]), cost=encoder.cost * (int(size[1]) / (encoder.size or 224)) ** 2)
     if turns := re.fullmatch(r"turns([1-8])", modifier):
-        return replace(encoder, turns=int(turns[1]))
+        return replace(encoder, turns=int(turns[1]), cost=encoder.cost * int(turns[1]) / encoder.turns)
     if modifier == "centre":
         return replace(encoder, pools=("centre", "class"))
-    raise InputError(f"'@{modifier}' in '{encoder.name}' is not a variant. Use @crop55, @336px, @turns2 or @centre.")
+    if modifier == "round" and encoder.name.startswith(("dinov2-", "clip-")):
+        return replace(encoder, is_round=True, cost=encoder.cost * math.pi / 4)
+    if zoom := re.fullmatch(r"zoom([5-9]\d|[1-4]\d\d)", modifier):
+        return replace(encoder, zoom=int(zoom[1]) / 100)
+    if (depth := re.fullmatch(r"blocks([4-9]|[1-9]\d)", modifier)) and encoder.layers:
+        if (last := int(depth[1])) <= max(encoder.layers):
+            return replace(
+                encoder, layers=tuple(range(last, 3, -2))[::-1], cost=encoder.cost * last / max(encoder.layers)
+            )
+        raise InputError(f"'{encoder.name}' asks for more blocks than the {max(encoder.layers)} that it uses.")
+    raise InputError(
+        f"'@{modifier}' in '{encoder.name}' is not a variant of it. Any encoder takes @zoom140, @crop55, @336px, "
+        f"@turns2 and @centre; DINOv2 and CLIP also @blocks8 and @round; and {', '.join(ON_THE_LESION)} also @lesion."
+    )

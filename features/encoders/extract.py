@@ -96,8 +96,8 @@ def embed_prompts(texts: Collection[str], encoder: Encoder, store: Store) -> dic
 
 
 def trace_evidence(requests: dict[Encoder, list[MapRequest]], store: Store, hardware: Hardware) -> dict[str, Arrays]:
-    """By each request's key: its `grid` of one term for each patch, and the `box` that the grid covers, in
-    fractions."""
+    """By each request's key: its `grid` of one term for each patch, the `box` that the grid covers, and the
+    lesion's `place` if it was looked for."""
     wanted = [
         (target_for(encoder, store, hardware, kind="map"), {request.key: request for request in own})
         for encoder, own in requests.items()

@@ -1,11 +1,14 @@
 """Finds an encoder's files on disk, downloading them the first time."""
 
+import json
 import os
 from dataclasses import replace
 from pathlib import Path
 
+from safetensors import safe_open
+
 from dermprobe.features.common.errors import InputError
-from dermprobe.features.encoders.catalogue import ENCODERS, Encoder
+from dermprobe.features.encoders.catalogue import ENCODERS, FINDER, Encoder
 
 WEIGHT_FILES = {
     "timm": ("model.safetensors", "pytorch_model.bin"),
@@ -46,7 +49,15 @@ def with_library(encoder: Encoder) -> Encoder:
     return replace(encoder, library="open_clip" if isinstance(found, str) else "timm")
 
 
+def fitted_to(shipped: Path, digests: list[str]) -> bool:
+    """Whether a file of ours was fitted to the vectors of weights with these digests."""
+    with safe_open(shipped, "numpy") as file:
+        return set(digests) <= set(json.loads(file.metadata()["weights"]))
+
+
 def is_on_disk(encoder: Encoder) -> bool:
+    if encoder.finder and not is_on_disk(encoder.finder):
+        return False
     if Path(encoder.source).is_absolute():
         return True
     if _is_web_page(encoder):
@@ -62,7 +73,7 @@ def _is_web_page(encoder: Encoder) -> bool:
 
 def _own_copy(encoder: Encoder) -> str:
     """How to pass weights that the user has fetched."""
-    if (name := encoder.name.partition("@")[0]) in ENCODERS:
+    if (name := encoder.name.partition("@")[0]) in (*ENCODERS, FINDER.name):
         return f"--weights {name}={'FILE' if encoder.architecture else 'FOLDER'}"
     return f"{encoder.library}:FOLDER" if encoder.library in WEIGHT_FILES else "timm:FOLDER or open_clip:FOLDER"
 

@@ -1,10 +1,9 @@
-"""Decoding and cropping: from a file's bytes to the upright sRGB square that an encoder sees."""
+"""From a file's bytes to an upright sRGB picture."""
 
 import io
 import os
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,22 +36,12 @@ MAX_PIXELS = 120_000_000
 # Large JPEGs are decoded at a fraction of their size, but no smaller than this. It is the same for every
 # encoder, so that a vector never depends on which other encoders ran beside it.
 DECODED_SIDE = 672
-# Part of every cache key: raise it when a change here alters any pixel.
+# Part of every cache key: raise it when a change here or in `framing` alters any pixel.
 VERSION = 1
 
 
 class UnreadableImage(Exception):
     """The message is the reason, in the user's terms."""
-
-
-@dataclass(frozen=True)
-class Framing:
-    """The central square that spans `crop` of the shorter side (the whole picture if `squash`), at `size` pixels."""
-
-    size: int = 224
-    crop: float = 1.0
-    squash: bool = False
-    bilinear: bool = False
 
 
 def has_picture_suffix(name: str) -> bool:
@@ -136,25 +125,3 @@ def _upright(image: Image.Image) -> Image.Image:
     except Exception:  # The pixels are good, whatever is wrong with the tags.
         turn = None
     return image if turn is None else image.transpose(turn)
-
-
-def box(size: tuple[int, int], framing: Framing) -> tuple[float, float, float, float]:
-    """The region that is framed. Its rounding is that of a resize followed by a centre crop in torchvision."""
-    width, height = size
-    if framing.squash:
-        return 0, 0, width, height
-    shorter = int(framing.size / framing.crop)
-    scaled_width, scaled_height = (int(shorter * side / min(size)) for side in size)
-    left, top = (round((side - framing.size) / 2) for side in (scaled_width, scaled_height))
-    return (
-        left * width / scaled_width,
-        top * height / scaled_height,
-        (left + framing.size) * width / scaled_width,
-        (top + framing.size) * height / scaled_height,
-    )
-
-
-def frame(image: Image.Image, framing: Framing) -> np.ndarray:
-    """Pixels as (size, size, 3) bytes."""
-    resampling = Image.Resampling.BILINEAR if framing.bilinear else Image.Resampling.BICUBIC
-    return np.asarray(image.resize((framing.size,) * 2, resampling, box(image.size, framing)))

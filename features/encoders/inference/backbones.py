@@ -5,6 +5,7 @@ import json
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from math import isqrt
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,17 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from dermprobe.features.common.errors import InputError, abbreviate
-from dermprobe.features.data.pictures.images import Framing
+from dermprobe.features.data.pictures.framing import Framing
 from dermprobe.features.encoders.catalogue import OPENAI, Encoder, timm_corrections
 from dermprobe.features.encoders.inference import panderm
 from dermprobe.features.encoders.inference.clip_weights import read_state
+from dermprobe.features.encoders.inference.pooling import kept_patches
 
 TOKEN_DEPTHS = (1 / 2, 2 / 3, 5 / 6, 1)
 MOST_STAGES = 6
 # The names of timm's layers. A file may hold spare weights elsewhere, such as those of its classifiers.
 TIMM_LAYERS = ("blocks", "stages", "layer")
+LAYERS_ONLY = {"norm": True, "stop_early": True, "intermediates_only": True}
 NO_TEXT = {"layers": 1, "width": 8, "heads": 1, "vocab_size": 8}
 
 
@@ -40,6 +43,14 @@ class Backbone(torch.nn.Module):
         usual = {max(depth - 1, 1), depth} if staged else {round(depth * share) for share in TOKEN_DEPTHS}
         self.layers = list(encoder.layers or sorted(usual))
         self.indices = [layer - 1 for layer in self.layers]
+        if encoder.is_round:  # Both libraries have a place for dropping patches, which they use only in training.
+            setattr(model, "patch_drop" if encoder.library == "timm" else "patch_dropout", _WithoutCorners())
+
+
+class _WithoutCorners(torch.nn.Module):
+    def forward(self, tokens: Tensor) -> Tensor:
+        """The first token is the class token."""
+        return tokens[:, [0, *(1 + kept_patches(isqrt(tokens.shape[1]), is_round=True)).tolist()]]
 
 
 class TimmBackbone(Backbone):
@@ -48,10 +59,10 @@ class TimmBackbone(Backbone):
             return [], {"output": self.model(pixels)}
         if "class" in self.pools and _gives_class_token(self.model):
             outputs = self.model.forward_intermediates(
-                pixels, self.indices, return_prefix_tokens=True, norm=True, output_fmt="NLC", intermediates_only=True
+                pixels, self.indices, return_prefix_tokens=True, output_fmt="NLC", **LAYERS_ONLY
             )
             return [tokens for tokens, _ in outputs], {"class": outputs[-1][1][:, 0]}
-        maps = self.model.forward_intermediates(pixels, indices=self.indices, norm=True, intermediates_only=True)
+        maps = self.model.forward_intermediates(pixels, indices=self.indices, **LAYERS_ONLY)
         return _tokens(maps), {}
 
 

@@ -2,6 +2,7 @@
 
 import io
 import sys
+import threading
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
+from dermprobe.features.cache.store import Arrays
+
 IMAGES_PER_REQUEST = 4
 
 
-def _openvino() -> Any:
+def openvino() -> Any:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Importing openvino would send an event.
     import openvino
 
@@ -24,7 +27,7 @@ def _openvino() -> Any:
 def _core() -> Any:
     """One for the life of the process. Unloading OpenVINO's CPU plug-in can free the main thread's signal stack, and
     the next signal then crashes it."""
-    return _openvino().Core()
+    return openvino().Core()
 
 
 def processor() -> list[str]:
@@ -41,47 +44,48 @@ def convert(network: Any, size: int) -> Any:
     try:
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             exported = torch.export.export(network, (torch.zeros(shape, dtype=torch.uint8),))
-            return _openvino().convert_model(exported, input=[shape])
+            return openvino().convert_model(exported, input=[shape])
     except Exception as error:  # Neither library has one class for "this model is not supported".
         print(f"Using torch, as OpenVINO cannot convert this model ({type(error).__name__}).", file=sys.stderr)
         return None
 
 
-class OpenVinoEngine:
-    def __init__(self, model: Any, half: bool) -> None:
-        """`model` is a converted model, or an array of the bytes of an engine's `saved()`, which are read in place."""
-        self.model, self.half = model, half
-        self.cores, self.streams = cpu_count(only_physical_cores=True), 0
-        if not isinstance(model, np.ndarray):
-            self._start(_core().compile_model, model, self.cores)
-            self.model = None  # Its float32 weights are no longer needed.
+def has_half_precision() -> bool:
+    return _core().get_property("CPU", "INFERENCE_PRECISION_HINT") != openvino().Type.f32
 
-    def _start(self, load: Callable[..., Any], model: Any, streams: int) -> None:
-        # One single-threaded stream on each core wastes less than all cores on one request.
+
+class OpenVinoEngine:
+    """Each calling thread has a single-threaded stream, which wastes less than all cores on one request."""
+
+    def __init__(self, model: Any, half: bool) -> None:
+        """`model` is a graph, or an array of the bytes of an engine's `saved()`, which are read in place."""
+        streams = cpu_count(only_physical_cores=True)
         settings = {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": streams, "ENABLE_CPU_PINNING": False}
-        self.compiled = load(model, "CPU", settings | ({} if self.half else {"INFERENCE_PRECISION_HINT": "f32"}))
-        self.queue = _openvino().AsyncInferQueue(self.compiled, 2 * streams)
-        self.queue.set_callback(_collect)
-        self.streams = streams
+        settings |= {} if half else {"INFERENCE_PRECISION_HINT": "f32"}
+        if isinstance(model, np.ndarray):
+            self.mapped = openvino().Tensor(model, shared_memory=True)
+            self.compiled = _core().import_model(self.mapped, "CPU", settings)
+        else:
+            self.compiled = _core().compile_model(model, "CPU", settings)
+        self.own = threading.local()
 
     def saved(self) -> bytes:
         file = io.BytesIO()
         self.compiled.export_model(file)
         return file.getvalue()
 
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        # The model is compiled for one shape, so the last request is padded.
-        padded = np.pad(pixels, [(0, -len(pixels) % IMAGES_PER_REQUEST), (0, 0), (0, 0), (0, 0)])
-        requests = np.split(padded, len(padded) // IMAGES_PER_REQUEST)
-        # Starting a stream takes longer than a request, so a saved model starts only those that it can use.
-        if (streams := min(len(requests), self.cores)) > self.streams:
-            self._start(_core().import_model, _openvino().Tensor(self.model, shared_memory=True), streams)
-        pieces: list[list[np.ndarray]] = [[] for _ in requests]
-        for request, piece in zip(requests, pieces, strict=True):
-            self.queue.start_async([request], piece)
-        self.queue.wait_all()
-        return [np.concatenate(part)[: len(pixels)] for part in zip(*pieces, strict=True)]
+    def __call__(self, pixels: np.ndarray, summarise: Callable[[list[np.ndarray], slice], Arrays]) -> Arrays:
+        pieces = []
+        for start in range(0, len(pixels), IMAGES_PER_REQUEST):
+            rows = slice(start, start + IMAGES_PER_REQUEST)
+            # The next request overwrites the outputs, of which a summary may be a view.
+            pieces.append({name: part.copy() for name, part in summarise(self._infer(pixels[rows]), rows).items()})
+        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
-
-def _collect(request: Any, piece: list[np.ndarray]) -> None:
-    piece.extend(tensor.data.copy() for tensor in request.output_tensors)
+    def _infer(self, pixels: np.ndarray) -> list[np.ndarray]:
+        if not hasattr(self.own, "request"):
+            self.own.request = self.compiled.create_infer_request()
+        # The model is compiled for one shape, so a short batch is padded.
+        self.own.request.start_async([np.pad(pixels, [(0, IMAGES_PER_REQUEST - len(pixels)), (0, 0), (0, 0), (0, 0)])])
+        self.own.request.wait()
+        return [tensor.data[: len(pixels)] for tensor in self.own.request.output_tensors]

@@ -1,10 +1,14 @@
 """Runs a network with torch, on any device."""
 
 import sys
+import threading
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 
+from dermprobe.features.cache.store import Arrays
 from dermprobe.features.common.errors import InputError
 
 
@@ -12,19 +16,22 @@ class TorchEngine:
     def __init__(self, network: torch.nn.Module, device: torch.device, half: bool) -> None:
         self.device, self.half = device, half
         self.batch_limit = sys.maxsize
+        self.lock = threading.Lock()  # One batch fills the device.
         try:
             self.network = network.to(device)
         except RuntimeError as error:
             self._make_room(error, batch=0)
 
-    def __call__(self, pixels: np.ndarray | torch.Tensor) -> list[np.ndarray]:
-        pixels = torch.as_tensor(pixels)
-        while True:
-            try:
-                pieces = [self._run(piece, self.half) for piece in pixels.split(self.batch_limit)]
-                return [np.concatenate(part) for part in zip(*pieces, strict=True)]
-            except RuntimeError as error:
-                self._make_room(error, len(pixels))
+    def __call__(self, pixels: np.ndarray, summarise: Callable[[list[Any], slice], dict[str, Any]]) -> Arrays:
+        with self.lock:
+            while True:
+                try:
+                    starts = range(0, len(pixels), self.batch_limit)
+                    batches = [slice(start, start + self.batch_limit) for start in starts]
+                    pieces = [self._run(pixels, rows, summarise, self.half) for rows in batches]
+                    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+                except RuntimeError as error:
+                    self._make_room(error, len(pixels))
 
     def _make_room(self, error: RuntimeError, batch: int) -> None:
         """Halves the batch after running out of memory, if there is anything left to halve."""
@@ -34,10 +41,10 @@ class TorchEngine:
         if not self.batch_limit:
             raise InputError(f"{self.device} has too little free memory. Use --device cpu.") from error
 
-    def _run(self, pixels: torch.Tensor, half: bool) -> list[np.ndarray]:
-        with torch.inference_mode(), torch.autocast(self.device.type, torch.float16, enabled=half):
-            parts = [
-                part.cpu().numpy() for part in self.network(pixels.to(self.device, non_blocking=pixels.is_pinned()))
-            ]
-        overflowed = half and not all(np.isfinite(part).all() for part in parts)
-        return self._run(pixels, half=False) if overflowed else parts
+    def _run(self, pixels: np.ndarray, rows: slice, summarise: Callable[..., dict[str, Any]], half: bool) -> Arrays:
+        with torch.inference_mode():
+            with torch.autocast(self.device.type, torch.float16, enabled=half):
+                outputs = self.network(torch.as_tensor(pixels[rows], device=self.device))
+            parts = {name: part.cpu().numpy() for name, part in summarise(list(outputs), rows).items()}
+        overflowed = half and not all(np.isfinite(part).all() for part in parts.values())
+        return self._run(pixels, rows, summarise, half=False) if overflowed else parts

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from dermprobe.features.data.pictures import images
-from dermprobe.features.data.pictures.images import Framing, UnreadableImage, decode, frame
+from dermprobe.features.data.pictures.framing import Framing, frame
+from dermprobe.features.data.pictures.images import UnreadableImage, decode
 from tests.helpers import encoded, picture
 
 UPRIGHT = picture(1)

@@ -11,7 +11,7 @@ import torch
 from dermprobe.features.cache.store import Store
 from dermprobe.features.common.checksums import file_digest
 from dermprobe.features.common.errors import InputError
-from dermprobe.features.data.pictures.images import Framing
+from dermprobe.features.data.pictures.framing import Framing
 from dermprobe.features.encoders import catalogue
 from dermprobe.features.encoders.inference import devices, embedding, engines
 from dermprobe.features.encoders.inference.batches import decoded

@@ -12,7 +12,7 @@ from PIL import Image
 from dermprobe.features.cache.store import Store
 from dermprobe.features.common.checksums import file_digest
 from dermprobe.features.common.errors import InputError
-from dermprobe.features.data.pictures.images import Framing
+from dermprobe.features.data.pictures.framing import Framing
 from dermprobe.features.encoders import catalogue, weights
 from dermprobe.features.encoders.extract import extract
 from dermprobe.features.encoders.inference import engines

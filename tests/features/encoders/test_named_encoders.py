@@ -14,7 +14,7 @@ import torch
 from huggingface_hub import errors
 
 from dermprobe.features.common.errors import InputError
-from dermprobe.features.data.pictures.images import Framing
+from dermprobe.features.data.pictures.framing import Framing
 from dermprobe.features.encoders import catalogue, weights
 from dermprobe.features.encoders.inference import panderm
 from dermprobe.features.encoders.inference.backbones import load_backbone
