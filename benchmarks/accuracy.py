@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from loading import features_of
 from sklearn.base import clone
 
-from dermprobe.baselines.commands.common import load_cohort, recipe_for
 from dermprobe.baselines.commands.settings import settings_for
 from dermprobe.baselines.evaluation.scoring import score
 from dermprobe.baselines.evaluation.statistics.bootstrap import resample_counts
@@ -25,21 +25,16 @@ from dermprobe.baselines.training.plan import Model, plan_sweep
 from dermprobe.baselines.training.scheduler import fitter_for
 from dermprobe.baselines.training.sweep import folds_of, run_sweep
 from dermprobe.features.cache.store import Store
-from dermprobe.features.matrix import build
-from dermprobe.features.matrix.columns import metadata_blocks
 
 METRICS = ("macro_f1", "average_precision", "balanced_accuracy", "auroc", "log_loss")
 
 
 def main(data: str, seeds: str, every_model: bool, landmarks: list[int], options: list[str], scratch: Path) -> None:
     settings = settings_for("run", dict(option.split("=", 1) for option in options))
-    cohort = load_cohort(data, settings)
-    recipe = recipe_for(cohort, settings)
-    embedded = build.embed(cohort, recipe, Store(settings.cache))
-    features = build.lesion_features(embedded, metadata_blocks(cohort), scratch)
+    cohort, features = features_of(data, settings, scratch)
     values = defaultdict(list)
     for seed in map(int, seeds.split(",")):
-        labelled = training_lesions(embedded.cohort, settings.folds, seed)
+        labelled = training_lesions(cohort, settings.folds, seed)
         plan = plan_sweep(features.blocks, settings.head_list, seed)
         models = {name: model for name, model in plan.models.items() if every_model or name in plan.final.members}
         plan = replace(plan, models=models, explained=frozenset())

@@ -69,7 +69,7 @@ def write(arm: str, folder: Path, number: int, path: str, label: str) -> None:
 
 
 def main(data: str, only: list[str], options: list[str]) -> None:
-    settings = settings_for("run", {"concepts": "none", "transfer": "none"} | dict(own.split("=") for own in options))
+    settings = settings_for("run", {"concepts": "none"} | dict(own.split("=") for own in options))
     source = load_cohort(data, settings)
     pictures = source.images[source.images["view"] == "clinical"].join(source.lesions["label"], on="lesion_id").dropna()
     for arm in only:
@@ -77,7 +77,7 @@ def main(data: str, only: list[str], options: list[str]) -> None:
             list(pool.map(partial(write, arm, Path(folder)), range(len(pictures)), pictures["path"], pictures["label"]))
             cohort, features = features_of(folder, settings)
         labelled = labelled_lesions(cohort, cohort.lesions["label"].notna())
-        head = KernelHead().fit(features, labelled.labels, labelled.groups)
+        head = KernelHead().fit(features.where(kind="embedding"), labelled.labels, labelled.groups)
         precision = average_precision_score(labelled.one_hot, softmax(head.held_out_, axis=1))
         print(f"{arm}: macro average precision {precision:.3f} on {len(labelled.ids):,} pictures", flush=True)
 

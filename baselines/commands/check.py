@@ -1,12 +1,13 @@
 """`dermprobe check`: what was found, what is left out and why. No model is loaded."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from joblib import cpu_count
 
+from dermprobe.baselines.commands import timing
 from dermprobe.baselines.commands.common import Data, load_cohort, recipe_for
 from dermprobe.baselines.commands.settings import settings_for
 from dermprobe.baselines.evaluation import description
@@ -24,12 +25,6 @@ from dermprobe.features.matrix import build
 from dermprobe.features.matrix.build import Recipe
 from dermprobe.features.matrix.columns import metadata_blocks
 
-# For the estimate, from two laptop-class cores: an image's time in DINOv2-S with and without bf16, and the sweep's time
-# for each lesion and encoder.
-CORE_SECONDS_PER_IMAGE = (0.03, 0.07)
-CORE_SECONDS_PER_LESION = 0.022
-START_SECONDS = 20
-
 
 def check(data: Data, **options: Any) -> dict[str, pd.DataFrame]:
     """Tables by name: read, sizes, cohort, exclusions, checks and time."""
@@ -40,8 +35,10 @@ def check(data: Data, **options: Any) -> dict[str, pd.DataFrame]:
     paths = paths_by_digest(cohort.images)
     lacking = _lacking(paths, recipe, store)
     new = sorted(set().union(*lacking.values()))
+    started = time.perf_counter()
     with ThreadPoolExecutor() as pool:
         reasons = dict(zip(new, pool.map(images.fault_in, (Path(paths[digest]) for digest in new)), strict=True))
+    decoding = time.perf_counter() - started
     cohort = without_unreadable(cohort, {digest: reason for digest, reason in reasons.items() if reason})
 
     stops = []
@@ -61,7 +58,7 @@ def check(data: Data, **options: Any) -> dict[str, pd.DataFrame]:
         "cohort": description.characteristics(cohort),
         "exclusions": pd.DataFrame(left_out, columns=["what", "reason", "count", "names"]),
         "checks": pd.DataFrame([*stops, *data_checks(cohort, settings.folds)]).drop(columns="weight"),
-        "time": _estimate(lacking, recipe, len(cohort.lesions)),
+        "time": timing.estimate(lacking, decoding, recipe, len(cohort.lesions), store),
     }
 
 
@@ -80,24 +77,6 @@ def _lacking(paths: dict[str, str], recipe: Recipe, store: Store) -> dict[str, f
         else frozenset(paths)
         for name, encoder in recipe.networks.items()
     }
-
-
-def _estimate(lacking: dict[str, frozenset[str]], recipe: Recipe, lesions: int) -> pd.DataFrame:
-    work = sum(
-        len(lacking[name]) * encoder.cost * ((encoder.size or 224) / 224) ** 2 * encoder.turns
-        for name, encoder in recipe.networks.items()
-    )
-    cores = cpu_count(only_physical_cores=True)
-    fastest, slowest = (work * seconds / cores for seconds in CORE_SECONDS_PER_IMAGE)
-    sweep = START_SECONDS + lesions * max(len(recipe.encoders), 0.5) * CORE_SECONDS_PER_LESION / cores
-    stages = [
-        (f"embed {len(set().union(*lacking.values())):,} images on this CPU", fastest, slowest),
-        ("fit and report", sweep, 2 * sweep),
-    ]
-    return pd.DataFrame(
-        [(stage, round(low / 60, 1), round(high / 60, 1)) for stage, low, high in stages],
-        columns=["stage", "from (minutes)", "to"],
-    )
 
 
 def show(tables: dict[str, pd.DataFrame]) -> None:

@@ -20,7 +20,8 @@ from dermprobe.features.data.cohort import Cohort, is_dermoscopic
 from dermprobe.features.data.reading.request import Request
 from dermprobe.features.encoders.catalogue import FINDER, FINDER_MODEL
 from dermprobe.features.encoders.jobs import Hardware
-from dermprobe.features.matrix.build import MONET, Recipe, automatic_concepts, source_name
+from dermprobe.features.matrix.build import MONET, Recipe, automatic_concepts, source_name, suits
+from dermprobe.features.transfer.scores import DIAGNOSES
 
 Data = loading.Data
 
@@ -43,8 +44,9 @@ def recipe_for(cohort: Cohort, settings: Settings) -> Recipe:
             f"Two of the encoders {abbreviate(names)} would have the same name in the results. Rename a file."
         )
     source: str = settings.concepts
+    store, may_use_milk10k = Store(settings.cache), settings.milk10k != "none"
     if source == "auto":
-        source = automatic_concepts(cohort, names, settings.weights, Store(settings.cache))
+        source = automatic_concepts(cohort, names if may_use_milk10k else (), settings.weights, store)
     if source != MONET and "vocabulary" in settings.model_fields_set:
         raise InputError("--vocabulary needs --concepts monet: only MONET can score new concepts.")
     vocabulary = {
@@ -57,9 +59,12 @@ def recipe_for(cohort: Cohort, settings: Settings) -> Recipe:
         settings.weights,
         Hardware(settings.device, settings.float32, settings.scheduler),
         tuple(filter(is_dermoscopic, cohort.views)),
+        may_use_milk10k and suits(DIAGNOSES, names, settings.weights, store),
     )
     plain = {name.partition("@")[0] for name in recipe.networks}
-    if any(encoder.finder for encoder in recipe.networks.values()):
+    if finding := [name for name, encoder in recipe.networks.items() if encoder.finder]:
+        if not may_use_milk10k:
+            raise InputError(f"{finding[0]} needs the lesion finder, which --milk10k none rules out. Drop one of them.")
         plain |= {FINDER.name, FINDER_MODEL}
     for name in settings.weights.keys() - plain:
         raise unknown("encoder in --weights", name, sorted(plain))

@@ -25,7 +25,7 @@ def embed(data: Data, **options: Any) -> pd.DataFrame:
         require_free(settings.export, inputs_of(data, settings), _is_export)
     require_usable(settings.cache)
     cohort = loading.load(data, replace(request_of(settings), purpose="prediction"), settings.cache)
-    recipe = recipe_for(cohort, settings)
+    recipe = replace(recipe_for(cohort, settings), transfer=False)
     embedded = build.embed(cohort, recipe, Store(settings.cache))
     announce_exclusions(embedded.cohort)
     names = embedded.cohort.images["image"]

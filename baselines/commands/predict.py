@@ -30,7 +30,7 @@ from dermprobe.features.data.reading.request import Request
 from dermprobe.features.encoders.imported import is_imported
 from dermprobe.features.encoders.jobs import Hardware, target_for
 from dermprobe.features.matrix import build
-from dermprobe.features.matrix.blocks import METADATA
+from dermprobe.features.matrix.blocks import METADATA, TRANSFER
 from dermprobe.features.matrix.features import Features
 
 ROWS_SHOWN = 20
@@ -58,6 +58,8 @@ def predict(run: str | Path, data: Data, **options: Any) -> pd.DataFrame:
     gaps = missing_inputs(features)
     _announce_gaps(gaps)
     announce_exclusions(cohort)
+    if embedded.transfer and embedded.transfer.recognised:
+        console.print(embedded.transfer.note)
 
     probabilities = np.zeros((len(features), len(card.classes)))
     probabilities[:, card.trained] = ensemble_probabilities(model.members(), model.ensemble(), features)
@@ -176,6 +178,7 @@ def _recipe(card: Card, settings: Settings, store: Store) -> build.Recipe:
         card.weights | settings.weights,
         Hardware(settings.device, card.float32, settings.scheduler),
         card.dermoscopic,
+        any(block.kind == TRANSFER for block in card.blocks),
     )
     trained = dict(zip(encoders, card.encoders, strict=True))
     for name, encoder in recipe.networks.items():

@@ -81,6 +81,8 @@ def run(data: Data = None, **options: Any) -> Result:
     announce_exclusions(embedded.cohort)
     if embedded.targets:
         console.print(f"Embedded {embedded.newly_embedded:,} images; the rest were in the cache.")
+    if embedded.transfer:
+        console.print(embedded.transfer.note)
     with scratch_folder(store.root) as scratch:
         features = build.lesion_features(embedded, metadata, scratch)
         ours = [entry.name for entry in plan_sweep(features.blocks, settings.head_list, settings.seed).entries]

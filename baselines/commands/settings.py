@@ -14,15 +14,21 @@ from dermprobe.features.common.errors import InputError, unknown
 
 
 class Preset(NamedTuple):
+    """`central` are its encoders without the lesion finder."""
+
     encoders: tuple[str, ...]
+    central: tuple[str, ...]
     heads: tuple[str, ...]
 
 
 USUAL_HEADS = ("kernel", "logistic", "lightgbm", "xgboost")
+USUAL, USUAL_CENTRAL = ("dinov2-s@lesion", "clip-b32@lesion"), ("dinov2-s@crop55", "clip-b32")
 PRESETS = {
-    "quick": Preset(("clip-b32",), ("kernel", "logistic")),
-    "default": Preset(("dinov2-s@crop55", "clip-b32"), USUAL_HEADS),
-    "best": Preset(("dinov2-s@crop55", "clip-b32", "dinov2-b@crop75", "dinov2-b@crop55@turns2"), USUAL_HEADS),
+    "quick": Preset(("clip-b32@lesion",), ("clip-b32",), ("kernel", "logistic")),
+    "default": Preset(USUAL, USUAL_CENTRAL, USUAL_HEADS),
+    "best": Preset(
+        (*USUAL, "dinov2-b@lesion"), (*USUAL_CENTRAL, "dinov2-b@crop75", "dinov2-b@crop55@turns2"), USUAL_HEADS
+    ),
 }
 
 
@@ -83,6 +89,11 @@ class Settings(BaseModel):
     )
     concepts: Literal["auto", "monet", "none"] = Field(
         "auto", description="auto (shipped scores, else estimates), monet or none"
+    )
+    milk10k: Literal["auto", "none"] = Field(
+        "auto",
+        description="none uses no weights that were fitted to MILK10k, whose licence is non-commercial: its scores, the "
+        "lesion finder and the concept estimates",
     )
     vocabulary: Names = Field(
         ("milk10k",), description="for --concepts monet: milk10k, skincon, seven-point, artefacts or a file"
@@ -146,13 +157,14 @@ class Settings(BaseModel):
 
     @property
     def encoder_names(self) -> tuple[str, ...]:
-        names = self.encoders or PRESETS[self.preset].encoders
+        preset = PRESETS[self.preset]
+        names = self.encoders or (preset.central if self.milk10k == "none" else preset.encoders)
         return () if names == ("none",) else tuple(dict.fromkeys(names))
 
 
 _DATA = ("cache", "task", "image", "label", "lesion", "group", "view", "metadata", "split", "keep", "classes")
 _BREAKDOWNS = ("hospital", "subgroups")
-_FEATURES = ("preset", "encoders", "concepts", "vocabulary", "weights", "device", "float32")
+_FEATURES = ("preset", "encoders", "concepts", "milk10k", "vocabulary", "weights", "device", "float32")
 _JUDGING = ("out", "scores", "mapping", "threshold", "mix", "rule", "sensitivity", "seed", "folds", "resamples")
 OPTIONS = {
     "run": (

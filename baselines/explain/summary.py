@@ -14,7 +14,7 @@ from dermprobe.baselines.evaluation.statistics.privacy import FEWEST_SHARING, RA
 from dermprobe.baselines.training.labels import LabelledLesions
 from dermprobe.baselines.training.plan import BOTTLENECK, FINAL
 from dermprobe.baselines.training.sweep import Sweep
-from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, feature_groups
+from dermprobe.features.matrix.blocks import CONCEPT, METADATA, feature_groups
 from dermprobe.features.matrix.features import Features
 
 MOST_BINS = 10
@@ -83,7 +83,7 @@ def summarise(sweep: Sweep, features: Features) -> Summary:
 def readable_inputs(features: Features, rows: np.ndarray) -> pd.DataFrame:
     inputs = {}
     for block in features.blocks:
-        if block.kind != EMBEDDING:
+        if block.kind in (CONCEPT, METADATA):
             values = features.only([block])[rows].matrix()
             if block.levels:
                 inputs[block.feature_group] = pd.Series(np.array(block.levels)[values.argmax(axis=1)]).mask(

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dermprobe.features.matrix.blocks import feature_groups
+from dermprobe.features.matrix.blocks import TRANSFER, feature_groups
 from dermprobe.features.matrix.features import Features
 
 NEAR, UNLIKE, MISSING = "near a threshold", "a picture unlike training", "a missing input"
@@ -18,7 +18,8 @@ def near_threshold(decisions: np.ndarray) -> np.ndarray:
 
 
 def missing_inputs(features: Features) -> pd.DataFrame:
-    """For each lesion and feature group, whether any of its blocks is missing."""
+    """For each lesion and feature group, whether any of its blocks is missing. Scores that we withheld are not."""
+    features = features.only([block for block in features.blocks if block.kind != TRANSFER])
     gaps = {name: np.zeros(len(features), bool) for name in feature_groups(features.blocks)}
     for block, values in zip(features.blocks, features.parts(), strict=True):
         gaps[block.feature_group] |= np.isnan(values[:, 0])

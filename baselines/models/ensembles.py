@@ -90,9 +90,10 @@ class GeometricMean(LinearEnsemble):
     """A weighted geometric mean of the members' probabilities, with weights of at least 0 chosen by log loss.
 
     The weights need not sum to one, and the class frequencies are learned with them, which keeps it calibrated. The
-    `penalty` holds the weights near equal until the lesions say otherwise."""
+    `penalty` holds the weights near their start until the lesions say otherwise: 1 for the first member, and 0 for the
+    others. With a few hundred lesions, equal weights did worse than the first member alone."""
 
-    def __init__(self, random_state: int = 0, penalty: float = 10.0) -> None:
+    def __init__(self, random_state: int = 0, penalty: float = 30.0) -> None:
         super().__init__(random_state)
         self.penalty = penalty
 
@@ -106,7 +107,7 @@ class GeometricMean(LinearEnsemble):
     def _weigh(self, X: np.ndarray, y: np.ndarray) -> Affine:
         _, members, classes = X.shape
         by_member = np.ascontiguousarray(X.transpose(1, 2, 0))
-        start = np.repeat([1 / members, 0], [members, classes])
+        start = np.eye(members + classes)[0]
         penalties = np.repeat([self.penalty, 1], [members, classes])
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:

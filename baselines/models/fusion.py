@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dermprobe.features.cache.store import Arrays
-from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, Block, spans
+from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, TRANSFER, Block, spans
 from dermprobe.features.matrix.features import Features
 
-KIND_SHARES = {EMBEDDING: 14.0, CONCEPT: 1.0, METADATA: 1.0}
+KIND_SHARES = {EMBEDDING: 14.0, CONCEPT: 1.0, METADATA: 1.0, TRANSFER: 7.0}
 FLOATS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite": "allow-nan"}
 
 
@@ -57,10 +57,8 @@ class BlockScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             self.mean_[span], variance = moments["mean"], moments["variance"]
             varies = variance > 1e-12 * self.mean_[span] ** 2
             if varies.any():
-                # Standardising a rare category on its own would put its few lesions far from all the others.
-                spread = variance.sum() if block.levels else variance[varies] * varies.sum()
                 share = KIND_SHARES[block.kind] / total * block.weight / kind_weights[block.kind]
-                self.factor_[span][varies] = np.sqrt(share / spread)
+                self.factor_[span][varies] = np.sqrt(share / _spread(block, variance[varies]))
                 self.variance_[span] = variance * self.factor_[span] ** 2
         return self
 
@@ -89,6 +87,15 @@ class BlockScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _spread(block: Block, variances: np.ndarray) -> np.ndarray:
+    """What each column's square is divided by, so that the block's variances add up to one."""
+    if block.levels:  # Standardising a rare category on its own would put its few lesions far from all the others.
+        return variances.sum()
+    if block.kind == TRANSFER:  # A diagnosis that these lesions seldom resemble is mostly noise. Halfway did best.
+        return np.sqrt(variances) * np.sqrt(variances).sum()
+    return variances * len(variances)
 
 
 def _moments(block: Features) -> Arrays:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from dermprobe.baselines.models.calibration import calibrate
 from dermprobe.baselines.models.fusion import BlockScaler, as_features
 from dermprobe.baselines.models.splits import Split
+from dermprobe.baselines.models.subtypes import subtype_codes
 from dermprobe.baselines.models.tuning import cross_predict, inner_splits
 from dermprobe.features.matrix.blocks import Block
 from dermprobe.features.matrix.features import Features
@@ -23,7 +24,7 @@ TUNING_ROWS = 10_000
 
 @dataclass(frozen=True)
 class Training:
-    """The rows that a head learns from. `labels` count from 0.
+    """The rows that a head learns from. `labels` count from 0, and so do `subtypes`, which divide them.
 
     `sample` marks the rows on which to try settings: all of them, or whole groups of about `TUNING_ROWS` in all, so
     that only the chosen setting is paid for at full size."""
@@ -33,6 +34,7 @@ class Training:
     groups: np.ndarray
     splits: list[Split]
     sample: np.ndarray
+    subtypes: np.ndarray
 
     @property
     def sample_splits(self) -> list[Split]:
@@ -76,12 +78,13 @@ class Head(Classifier):
         self.blocks = blocks
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows that share a group, such as one patient's lesions, are always held out together."""
+    def fit(self, X: Any, y: Any, groups: Any = None, subtypes: Any = None) -> Self:
+        """Rows that share a group, such as one patient's lesions, are always held out together. `subtypes`
+        are finer diagnoses than `y`, which a head may also learn from."""
         y = validate_data(self, y=y)
         features = as_features(self, X, reset=True)
         check_classification_targets(y)
-        check_consistent_length(features.rows, y, groups)
+        check_consistent_length(features.rows, y, groups, subtypes)
         self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"Fitting needs at least two classes, but y has one class: {self.classes_[0]}.")
@@ -91,7 +94,9 @@ class Head(Classifier):
         self.scaler_ = BlockScaler(self.blocks).fit(features)
         self.tuned_: dict[str, float] = {}
         self.at_edge_: list[str] = []
-        scores = self._fit(Training(features, labels, groups, splits, sample)).astype(float)
+        scores = self._fit(Training(features, labels, groups, splits, sample, subtype_codes(labels, subtypes))).astype(
+            float
+        )
         self.calibration_ = calibrate(scores, labels, self.mixing)
         self.held_out_ = cross_predict(
             splits, lambda train, rest: calibrate(scores[train], labels[train], self.mixing)(scores[rest])

@@ -15,6 +15,7 @@ from dermprobe.baselines.models.calibration import calibrate
 from dermprobe.baselines.models.fusion import BlockScaler
 from dermprobe.baselines.models.head import Head, Training
 from dermprobe.baselines.models.quantised import CorrectedRows, Quantised, inner_products
+from dermprobe.baselines.models.subtypes import Merging
 from dermprobe.baselines.models.tuning import line_search, log_loss
 from dermprobe.features.cache.store import Arrays
 from dermprobe.features.matrix.blocks import EMBEDDING, Block, feature_groups, group_spans
@@ -41,6 +42,7 @@ class KernelHead(Head):
     saved_as = "KernelHead"
     # An array, until `compact`.
     support_: Any
+    merging_: Merging | None = None
 
     def __init__(
         self,
@@ -61,8 +63,11 @@ class KernelHead(Head):
         features, labels, count = training.features, training.labels, len(training.labels)
         weights = np.bincount(labels)[labels] ** -0.5
         weights /= weights.mean()
-        one_hot = np.eye(len(self.classes_))[labels]
-        centred = one_hot - np.average(one_hot, axis=0, weights=weights)
+        one_hot = np.eye(training.subtypes.max() + 1)[training.subtypes]
+        means = np.average(one_hot, axis=0, weights=weights)
+        centred = one_hot - means
+        members = np.minimum(one_hot.T @ np.eye(len(self.classes_))[labels], 1)
+        self.merging_ = Merging(members, means) if len(members) > len(self.classes_) else None
         # The mean that centres the labels includes a left-out group's own, which would show in its scores. A column of
         # ones is fitted too: it tells how far those scores move when the mean is taken without the group.
         targets = np.column_stack([centred, np.ones(count)])
@@ -88,7 +93,7 @@ class KernelHead(Head):
 
         def solve(penalty: float, judged: np.ndarray) -> ridge.Fit:
             coefficients, held_out = fit(penalty, judged)
-            return coefficients[:, :-1].copy(), held_out[:, :-1] + held_out[:, -1:] * mean_shift[judged]
+            return coefficients[:, :-1].copy(), self._merged(held_out[:, :-1] + held_out[:, -1:] * mean_shift[judged])
 
         def trial(penalty: float) -> tuple[float, ridge.Fit]:
             coefficients, scores = solve(penalty, training.sample)
@@ -166,7 +171,10 @@ class KernelHead(Head):
             )
 
     def _scores(self, features: Features) -> np.ndarray:
-        return np.concatenate([kernel @ self.coefficients_ for kernel in self._kernels(features)])
+        return self._merged(np.concatenate([kernel @ self.coefficients_ for kernel in self._kernels(features)]))
+
+    def _merged(self, scores: np.ndarray) -> np.ndarray:
+        return self.merging_(scores) if self.merging_ else scores
 
     def _explain(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
         """The kernel is a product of one factor per feature group. An absent feature group's factor is its mean over
@@ -192,7 +200,8 @@ class KernelHead(Head):
                     mixed = float(node) * change + absent
                     others += np.divide(float(weight) * mixed.prod(axis=0), mixed, out=mixed)
                 values.append((others * change) @ self.coefficients_)
-        return np.array(values), absent.prod(axis=0) @ self.coefficients_
+        explained = np.array(values), absent.prod(axis=0) @ self.coefficients_
+        return self.merging_.explain(*explained) if self.merging_ else explained
 
 
 def _inner_products(features: Features, scaler: BlockScaler) -> Arrays:

@@ -19,6 +19,7 @@ from dermprobe.baselines.models.fusion import BlockScaler
 from dermprobe.baselines.models.neighbours import Neighbours
 from dermprobe.baselines.models.novelty import Novelty
 from dermprobe.baselines.models.quantised import CorrectedRows, Quantised
+from dermprobe.baselines.models.subtypes import Merging
 from dermprobe.features.cache.store import Arrays
 from dermprobe.features.common.checksums import digest_of, name_of
 from dermprobe.features.common.errors import InputError
@@ -31,6 +32,7 @@ CLASSES = {
     "BlockScaler": BlockScaler,
     "CorrectedRows": CorrectedRows,
     "GeometricMean": GeometricMean,
+    "Merging": Merging,
     "Neighbours": Neighbours,
     "Novelty": Novelty,
     "Quantised": Quantised,

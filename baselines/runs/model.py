@@ -27,7 +27,7 @@ from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.matrix.blocks import Block
 from dermprobe.features.matrix.build import Embedded
 
-FORMAT = 2
+FORMAT = 3
 NOVELTY = "model/novelty.safetensors"
 # Format 1 has none of these.
 SHARED = "model/shared.safetensors"

@@ -27,6 +27,7 @@ class Fold:
     labels: np.ndarray
     groups: np.ndarray
     classes: np.ndarray
+    subtypes: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Fit:
 
 
 def fit_head(head: Head, features: Features, fold: Fold, explain: bool, save: bool) -> Fit:
-    head, held_out = clone(head).fit(features[fold.training], fold.labels, fold.groups), features[fold.held_out]
+    head = clone(head).fit(features[fold.training], fold.labels, fold.groups, fold.subtypes)
+    held_out = features[fold.held_out]
     if save:
         head.compact(features[fold.training])
     arrays = {"inner": head.held_out_, "logits": head.logits(held_out) if len(held_out) else head.held_out_[:0]}

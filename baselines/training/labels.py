@@ -17,7 +17,8 @@ MOST_LESIONS = 500_000
 
 @dataclass(frozen=True)
 class LabelledLesions:
-    """`rows` are positions in the cohort. `labels` are positions in `classes`; `groups` and `folds` count from 0."""
+    """`rows` are positions in the cohort. `labels` are positions in `classes`; `groups` and `folds` count from 0.
+    `subtypes` are finer diagnoses, as text."""
 
     rows: np.ndarray
     ids: pd.Index
@@ -25,6 +26,7 @@ class LabelledLesions:
     groups: np.ndarray
     folds: np.ndarray
     classes: tuple[str, ...]
+    subtypes: np.ndarray | None = None
 
     @property
     def binary(self) -> bool:
@@ -39,9 +41,9 @@ def labelled_lesions(cohort: Cohort, keep: pd.Series) -> LabelledLesions:
     lesions = cohort.lesions[keep]
     labels = pd.Index(cohort.classes).get_indexer(lesions["label"])
     groups = pd.factorize(lesions["group"], sort=True)[0]
-    return LabelledLesions(
-        np.flatnonzero(keep), lesions.index, labels, groups, np.zeros(len(lesions), int), cohort.classes
-    )
+    subtypes = lesions["subtype"].fillna("").to_numpy(str) if "subtype" in lesions else None
+    folds = np.zeros(len(lesions), int)
+    return LabelledLesions(np.flatnonzero(keep), lesions.index, labels, groups, folds, cohort.classes, subtypes)
 
 
 def test_lesions(cohort: Cohort) -> LabelledLesions:

@@ -12,9 +12,10 @@ from dermprobe.baselines.models.head import Head
 from dermprobe.baselines.models.logistic import LogisticHead, SparseLogisticHead
 from dermprobe.baselines.models.prevalence import PrevalenceHead
 from dermprobe.features.common.errors import InputError, unknown
-from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, Block
+from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, TRANSFER, TRANSFERRED, Block
 
 FINAL, ALL, BOTTLENECK, PREVALENCE = "final", "all", "bottleneck", "prevalence"
+UNAIDED = "no-milk10k"
 MAPPED = f"logistic-{ALL}"
 # The MIDAS paper's ensembles of the three views.
 PAPER_VIEWS = ("dermoscopic", "15cm", "30cm")
@@ -78,7 +79,6 @@ class Plan:
 class Inputs:
     about: str
     blocks: tuple[Block, ...]
-    for_every_head: bool
     is_alone: bool
 
 
@@ -102,7 +102,7 @@ def plan_sweep(
         )
         for name, inputs in sets.items()
         for head, make in makers.items()
-        if inputs.for_every_head or head == lead
+        if name == ALL or head == lead or f"{head}-{name}" in (mix or ())
     ]
     if "logistic" not in makers and any(
         block.kind == EMBEDDING for block in blocks
@@ -114,6 +114,8 @@ def plan_sweep(
 
     views = {block.view: f"{lead}-{block.view}" for block in blocks if block.kind == EMBEDDING and block.view in sets}
     members = (*(f"{head}-{ALL}" for head in built_in), *views.values())
+    # With the lead head both with the scores and without, each fold's weights choose the scores' share.
+    members += (f"{lead}-{UNAIDED}",) * (UNAIDED in sets)
     ensembles = [PlannedEnsemble(FINAL, "weighted geometric mean of the main models", GeometricMean(seed), members)]
     if len(members) > 1:
         ensembles += [
@@ -187,9 +189,9 @@ def _input_sets(blocks: Sequence[Block]) -> dict[str, Inputs]:
     """Everything, each part alone, and everything but each part. A set that repeats an earlier one is dropped."""
     sets: dict[str, Inputs] = {}
 
-    def add(name: str, about: str, chosen: list[Block], for_every_head: bool = True, is_alone: bool = True) -> None:
+    def add(name: str, about: str, chosen: list[Block], is_alone: bool = True) -> None:
         if chosen and all(tuple(chosen) != earlier.blocks for earlier in sets.values()):
-            sets[f"{name}-only" if name in sets else name] = Inputs(about, tuple(chosen), for_every_head, is_alone)
+            sets[f"{name}-only" if name in sets else name] = Inputs(about, tuple(chosen), is_alone)
 
     embeddings = [block for block in blocks if block.kind == EMBEDDING]
     kinds = {"metadata": METADATA, "concepts": CONCEPT}
@@ -199,7 +201,8 @@ def _input_sets(blocks: Sequence[Block]) -> dict[str, Inputs]:
     for view, feature_group in {block.view: block.feature_group for block in embeddings}.items():
         add(view, f"the {feature_group} alone", [block for block in embeddings if block.view == view])
     for name, kind in kinds.items():
-        add(f"no-{name}", f"all but {name}", [block for block in blocks if block.kind != kind], False, False)
+        add(f"no-{name}", f"all but {name}", [block for block in blocks if block.kind != kind], is_alone=False)
+    add(UNAIDED, f"all but the {TRANSFERRED}", [block for block in blocks if block.kind != TRANSFER], is_alone=False)
     for encoder in dict.fromkeys(block.source for block in embeddings):
-        add(encoder, f"{encoder} alone", [block for block in embeddings if block.source == encoder], False, False)
+        add(encoder, f"{encoder} alone", [block for block in embeddings if block.source == encoder], is_alone=False)
     return sets

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from dermprobe.baselines.models.custom import CustomHead
 from dermprobe.baselines.models.splits import in_row_order, splits_of
+from dermprobe.baselines.models.subtypes import subtype_codes
 from dermprobe.baselines.training.fits import Fit, Fold, fit_ensemble, fit_head
 from dermprobe.baselines.training.labels import LabelledLesions
 from dermprobe.baselines.training.options import Options
@@ -102,7 +103,8 @@ def whole_fold(labelled: LabelledLesions, lesions: int) -> dict[int, Fold]:
 
 def fold_of(labelled: LabelledLesions, train: np.ndarray | slice, held_out: np.ndarray) -> Fold:
     classes, labels = np.unique(labelled.labels[train], return_inverse=True)
-    return Fold(labelled.rows[train], held_out, labels, labelled.groups[train], classes)
+    subtypes = subtype_codes(labels, None if labelled.subtypes is None else labelled.subtypes[train])
+    return Fold(labelled.rows[train], held_out, labels, labelled.groups[train], classes, subtypes)
 
 
 def run_sweep(
@@ -189,4 +191,8 @@ def _members(
 
 def _described(estimator: BaseEstimator, fold: Fold) -> list[str]:
     settings = repr(estimator.get_params(deep=False))
-    return [type(estimator).__name__, settings, digest_of(fold.training, fold.held_out, fold.labels, fold.groups)]
+    return [
+        type(estimator).__name__,
+        settings,
+        digest_of(fold.training, fold.held_out, fold.labels, fold.groups, fold.subtypes),
+    ]

@@ -42,7 +42,8 @@ class Cohort:
 
     lesions: indexed by `lesion_id`, with the `group` that folds keep whole, `patient` (missing if unknown),
         `diagnosis`, its class as `label` (missing if unknown), `test`, `fold` (the user's own), `hospital`, and
-        `has_id`, which is false where a lesion is only named after its picture.
+        `has_id`, which is false where a lesion is only named after its picture. A layout may add `subtype`, a finer
+        diagnosis.
     images: `image`, `lesion_id`, `view`, `path` (missing if not found), then any shipped concept scores, and
         other models' predictions as `score:<column>`.
     metadata: the allow-listed facts, per lesion; each column holds floats or text.

@@ -148,7 +148,7 @@ ENCODERS = {row.name: row for row in ROWS}
 ON_THE_LESION = {
     "dinov2-s": "zoom95@196px@blocks8@round",
     "dinov2-b": "zoom90@blocks10@round",
-    "clip-b32": "zoom130@blocks8@round",
+    "clip-b32": "zoom300@blocks8@round",
 }
 FINDER_MODEL = "dinov2-s"
 FINDER = replace(ENCODERS[FINDER_MODEL], name="finder", layers=(2, 4), pools=(), size=126, squash=True, cost=0.1)

@@ -8,7 +8,8 @@ from typing import Any
 from dermprobe.features.cache.store import Arrays, ShardFolder, Store
 from dermprobe.features.common.checksums import sha256
 from dermprobe.features.encoders.catalogue import FINDER, FINDER_HEAD, Encoder, timm_corrections
-from dermprobe.features.encoders.weights import fitted_to, locate, with_library
+from dermprobe.features.encoders.maps import fitted_to
+from dermprobe.features.encoders.weights import locate, with_library
 
 
 @dataclass(frozen=True)

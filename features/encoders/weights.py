@@ -1,11 +1,8 @@
 """Finds an encoder's files on disk, downloading them the first time."""
 
-import json
 import os
 from dataclasses import replace
 from pathlib import Path
-
-from safetensors import safe_open
 
 from dermprobe.features.common.errors import InputError
 from dermprobe.features.encoders.catalogue import ENCODERS, FINDER, Encoder
@@ -47,12 +44,6 @@ def with_library(encoder: Encoder) -> Encoder:
         return replace(encoder, library="open_clip" if (source / name).is_file() else "timm")
     found = _cached(encoder, name) or _download(encoder, name)
     return replace(encoder, library="open_clip" if isinstance(found, str) else "timm")
-
-
-def fitted_to(shipped: Path, digests: list[str]) -> bool:
-    """Whether a file of ours was fitted to the vectors of weights with these digests."""
-    with safe_open(shipped, "numpy") as file:
-        return set(digests) <= set(json.loads(file.metadata()["weights"]))
 
 
 def is_on_disk(encoder: Encoder) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from dermprobe.features.data.cohort import UNNAMED_VIEW
 
-EMBEDDING, CONCEPT, METADATA = "embedding", "concept", "metadata"
+EMBEDDING, CONCEPT, METADATA, TRANSFER = "embedding", "concept", "metadata", "transfer"
+TRANSFERRED = "MILK10k scores"
 # MILK10k names a concept by all of its terms, which is too long for a figure.
 SHORT_NAMES = {
     "ulceration_crust": "ulceration or crust",
@@ -34,6 +35,8 @@ class Block:
         view = "" if self.view == UNNAMED_VIEW else self.view
         if self.kind == EMBEDDING:
             return f"{view} picture".strip()
+        if self.kind == TRANSFER:
+            return TRANSFERRED
         # A user's column may have any name, so the brackets keep it apart from a picture and from a concept.
         words = self.name.replace("_", " ")
         if self.kind == METADATA:

@@ -19,10 +19,12 @@ from dermprobe.features.encoders.catalogue import Encoder
 from dermprobe.features.encoders.extract import Extraction, embed_prompts, extract
 from dermprobe.features.encoders.imported import imported_vectors, is_imported, refuse_label_among
 from dermprobe.features.encoders.jobs import Hardware, Target
+from dermprobe.features.encoders.maps import LinearMap, fitted_to
 from dermprobe.features.encoders.weights import locate
 from dermprobe.features.matrix import columns
 from dermprobe.features.matrix.blocks import Block
 from dermprobe.features.matrix.features import Features
+from dermprobe.features.transfer.scores import Transfer, transfer_scores
 
 SHIPPED, ESTIMATED, MONET, NONE = "shipped", "estimated", "monet", "none"
 
@@ -30,7 +32,7 @@ SHIPPED, ESTIMATED, MONET, NONE = "shipped", "estimated", "monet", "none"
 @dataclass(frozen=True)
 class Recipe:
     """Which features to make. `concepts` is one source, never a mixture. MONET's prompts differ for the views
-    that are `dermoscopic`."""
+    that are `dermoscopic`. `transfer` adds the scores for MILK10k's diagnoses."""
 
     encoders: tuple[str, ...]
     concepts: str = NONE
@@ -38,6 +40,7 @@ class Recipe:
     weights: dict[str, str] = field(default_factory=dict)
     hardware: Hardware = field(default_factory=Hardware)
     dermoscopic: tuple[str, ...] = ("dermoscopic",)
+    transfer: bool = False
 
     @property
     def networks(self) -> dict[str, Encoder]:
@@ -56,6 +59,7 @@ class Embedded:
     scores: pd.DataFrame
     targets: dict[str, Target]
     newly_embedded: int
+    transfer: Transfer | None = None
 
 
 def automatic_concepts(cohort: Cohort, encoder_names: tuple[str, ...], weights: dict[str, str], store: Store) -> str:
@@ -63,10 +67,16 @@ def automatic_concepts(cohort: Cohort, encoder_names: tuple[str, ...], weights: 
     scored = cohort.images[list(cohort.concepts)].notna().any(axis=1)
     if scored.groupby(cohort.images["lesion_id"].map(cohort.lesions["test"])).any().all() and cohort.concepts:
         return SHIPPED
-    if not set(estimates.ESTIMATED_FROM) <= set(encoder_names):
-        return NONE
-    local = [catalogue.parse(name, weights) for name in estimates.ESTIMATED_FROM if name.partition("@")[0] in weights]
-    return ESTIMATED if estimates.estimates_suit([store.digest(locate(encoder)[0]) for encoder in local]) else NONE
+    linear = estimates.map_for(encoder_names)
+    return ESTIMATED if linear and suits(linear, encoder_names, weights, store) else NONE
+
+
+def suits(linear: LinearMap, encoder_names: tuple[str, ...], weights: dict[str, str], store: Store) -> bool:
+    """Whether the encoders that the map needs are among these, with the weights that it was fitted to."""
+    if not set(linear.encoders) <= set(encoder_names):
+        return False
+    local = [catalogue.parse(name, weights) for name in linear.encoders if name.partition("@")[0] in weights]
+    return fitted_to(linear.path, [store.digest(locate(encoder)[0]) for encoder in local])
 
 
 def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
@@ -87,7 +97,8 @@ def embed(cohort: Cohort, recipe: Recipe, store: Store) -> Embedded:
         scores = cohort.images[list(cohort.concepts) if recipe.concepts == SHIPPED else []]
         scores = scores.rename(columns=lambda name: name.removeprefix("monet_"))
     vectors = {name: vectors[name] for name in recipe.encoders}
-    return Embedded(cohort, recipe, vectors, scores, targets, extraction.embedded)
+    transfer = transfer_scores(cohort, vectors) if recipe.transfer else None
+    return Embedded(cohort, recipe, vectors, scores, targets, extraction.embedded, transfer)
 
 
 def gather_vectors(cohort: Cohort, recipe: Recipe, store: Store) -> tuple[Cohort, dict[str, Arrays], Extraction]:
@@ -123,7 +134,9 @@ def _with_like_pictures(cohort: Cohort, vectors: list[Arrays], store: Store) -> 
 def lesion_features(embedded: Embedded, metadata: list[Block], folder: Path | None = None) -> Features:
     """Moves the vectors out of `embedded`: to files, if there is a `folder` for them."""
     cohort, recipe = embedded.cohort, embedded.recipe
+    transferred = embedded.transfer.scores if embedded.transfer else None
     filled = chain(
+        [] if transferred is None else columns.transfer_blocks(cohort, transferred),
         ((block, columns.metadata_values(cohort, block)) for block in metadata),
         columns.concept_blocks(cohort, recipe.concepts, embedded.scores),
         *(columns.embedding_blocks(cohort, source_name(name), embedded.vectors[name]) for name in recipe.encoders),

@@ -12,7 +12,7 @@ from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.data.reading.assemble import as_text
 from dermprobe.features.data.tables.parse import plain
 from dermprobe.features.encoders.catalogue import POOL_WEIGHTS
-from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, Block
+from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, TRANSFER, Block
 from dermprobe.features.matrix.features import Filled
 
 MAX_LEVELS = 100
@@ -61,15 +61,18 @@ def per_lesion(cohort: Cohort, view: str, per_image: np.ndarray) -> np.ndarray:
     return sums
 
 
-def embedding_blocks(cohort: Cohort, encoder: str, parts: Arrays) -> Iterator[Filled]:
-    """Each encoder weighs the same in each view, however many parts it has.
-
-    Empties `parts` as it goes, so that the vectors are not held twice."""
+def part_weights(parts: Arrays) -> dict[str, float]:
+    """Each encoder weighs the same in each view, however many parts it has."""
     weights = {part: POOL_WEIGHTS[part.partition(".")[0]] for part in sorted(parts)}
-    for part, weight in weights.items():
+    return {part: weight / sum(weights.values()) for part, weight in weights.items()}
+
+
+def embedding_blocks(cohort: Cohort, encoder: str, parts: Arrays) -> Iterator[Filled]:
+    """Empties `parts` as it goes, so that the vectors are not held twice."""
+    for part, weight in part_weights(parts).items():
         vectors = parts.pop(part)
         for view in cohort.views:
-            block = Block(EMBEDDING, part, vectors.shape[1], view, encoder, weight / sum(weights.values()))
+            block = Block(EMBEDDING, part, vectors.shape[1], view, encoder, weight)
             yield block, per_lesion(cohort, view, vectors)
 
 
@@ -81,4 +84,11 @@ def concept_blocks(cohort: Cohort, source: str, scores: pd.DataFrame) -> list[Fi
         (Block(CONCEPT, str(name), view=view, source=source), per_lesion(cohort, view, logits[:, [column]]))
         for view in cohort.views
         for column, name in enumerate(scores)
+    ]
+
+
+def transfer_blocks(cohort: Cohort, scores: np.ndarray) -> list[Filled]:
+    return [
+        (Block(TRANSFER, "diagnoses", scores.shape[1], view, "MILK10k"), per_lesion(cohort, view, scores))
+        for view in cohort.views
     ]

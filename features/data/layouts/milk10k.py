@@ -3,7 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from dermprobe.features.data import tasks
+from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.data.reading.columns import NONE
 from dermprobe.features.data.reading.finder import Finder
 from dermprobe.features.data.reading.gather import marked, stacked
@@ -62,7 +65,21 @@ def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
         table = stacked(marked(table, "training"), marked(test, "test")) if test else table
     part = from_table(inventory.name, table, columns, Finder(inventory), request.tasks_of(COLUMNS, TASKS), CONCEPTS)
     is_drawn = (inventory.root / DRAWN_MARK).exists()
-    return part.described("MILK10k", "" if is_drawn else CREDIT, synthetic=is_drawn)
+    lesions = _with_subtypes(inventory, part.cohort) if request.for_training else part.cohort.lesions
+    return part.described("MILK10k", "" if is_drawn else CREDIT, synthetic=is_drawn, lesions=lesions)
+
+
+def _with_subtypes(inventory: Inventory, cohort: Cohort) -> pd.DataFrame:
+    supplement = inventory.optional(SUPPLEMENT)
+    if not (supplement and supplement.find("diagnosis_full")):
+        return cohort.lesions
+    subtypes = _full_diagnoses(supplement, cohort.images["image"]).groupby(cohort.images["lesion_id"]).first()
+    return cohort.lesions.assign(subtype=subtypes)
+
+
+def _full_diagnoses(supplement: Table, images: pd.Series) -> pd.Series:
+    full = supplement["diagnosis_full"].str.casefold().groupby(supplement["isic_id"].str.casefold()).first()
+    return images.str.casefold().map(full).astype("str")
 
 
 def _with_diagnoses(inventory: Inventory, table: Table, task: str | None) -> Table:
@@ -80,8 +97,7 @@ def _with_diagnoses(inventory: Inventory, table: Table, task: str | None) -> Tab
         return table.with_column("diagnosis", diagnoses)
     # AKIEC mixes actinic keratosis with carcinoma in situ, and only the second is malignant.
     supplement = inventory.required(SUPPLEMENT, "MILK10k_Training_Supplement.csv")
-    full = supplement["diagnosis_full"].groupby(supplement["isic_id"].str.casefold()).first()
-    detail = table["isic_id"].str.casefold().map(full).astype("str")
+    detail = _full_diagnoses(supplement, table["isic_id"])
     mixed = diagnoses == "AKIEC"
     table.refuse(table["isic_id"], mixed & detail.isna(), f"has no row in {supplement.path.name}")
-    return table.with_column("diagnosis", diagnoses.mask(mixed & detail.str.contains(IN_SITU, case=False), IN_SITU))
+    return table.with_column("diagnosis", diagnoses.mask(mixed & detail.str.contains(IN_SITU), IN_SITU))

@@ -1,6 +1,5 @@
 """Faults of GPUs and of half precision, simulated on the CPU."""
 
-import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,10 +10,8 @@ import torch
 from dermprobe.features.cache.store import Store
 from dermprobe.features.common.checksums import file_digest
 from dermprobe.features.common.errors import InputError
-from dermprobe.features.data.pictures.framing import Framing
 from dermprobe.features.encoders import catalogue
 from dermprobe.features.encoders.inference import devices, embedding, engines
-from dermprobe.features.encoders.inference.batches import decoded
 from dermprobe.features.encoders.inference.torch_engine import TorchEngine
 from dermprobe.features.encoders.jobs import Hardware, target_for
 from dermprobe.features.parallel.pool import Pool
@@ -28,23 +25,15 @@ def pictures(count):
     return {file_digest(path): str(path) for path in Path().glob("*.jpg")}
 
 
-@pytest.mark.skipif(not Path("/dev/shm").exists(), reason="only Linux has it")
-@pytest.mark.filterwarnings("ignore:.*(pin_memory|fork|worker processes)")
-@pytest.mark.parametrize("free", [2**20, 2**40])
-def test_the_gpus_loader_uses_shared_memory_only_where_it_has_room(monkeypatch, free):
-    def noting(storage, share=torch.UntypedStorage._share_fd_cpu_):
-        Path("shared").touch()
-        return share(storage)
-
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
-    monkeypatch.setattr(torch.UntypedStorage, "_share_fd_cpu_", noting)
-    paths = pictures(70)
-    on_cpu, on_gpu = (
-        np.concatenate([pixels[0] for _, pixels, _ in decoded(paths, [Framing(96)], device)])
-        for device in ("cpu", "cuda")
-    )
-    np.testing.assert_array_equal(on_cpu, on_gpu)
-    assert Path("shared").exists() == (free > 2**30)
+def test_a_gpus_larger_batches_give_the_cpus_vectors(tmp_path, tiny_encoder, monkeypatch):
+    hardware, paths, found = Hardware("cpu", exact=True), pictures(70), []
+    for device in ("cpu", "cuda"):
+        monkeypatch.setattr(embedding, "device_type", lambda _, device=device: device)
+        target = target_for(catalogue.parse(tiny_encoder), Store(tmp_path / device), hardware)
+        counts = [count for count, _ in embedding.embed([(target, frozenset(paths))], paths, hardware)]
+        found.append(target.shard_folder.get(paths))
+    assert counts == [32, 32, 6] and len(found[0]) == 70
+    np.testing.assert_equal(*found)
 
 
 def test_a_card_that_torch_lists_but_cannot_run_on_is_passed_over(monkeypatch, capsys):
@@ -75,12 +64,9 @@ def test_a_model_too_large_for_the_card_is_a_clear_error():
 
 
 def test_an_overflow_after_the_probe_never_reaches_the_cache(tmp_path, tiny_encoder):
-    def overflowing(request, piece):
-        piece.extend(np.full_like(tensor.data, np.inf) for tensor in request.output_tensors)
-
     hardware, paths = Hardware("cpu"), pictures(3)
     target = target_for(catalogue.parse(tiny_encoder), Store(tmp_path / "cache"), hardware)
-    engines.engine_for(target, hardware).run.queue.set_callback(overflowing)
+    engines.engine_for(target, hardware).run._infer = lambda pixels: [np.full((len(pixels), 16, 32), np.inf)] * 2
     with pytest.raises(InputError, match="not finite.*--float32"):
         list(embedding.embed([(target, frozenset(paths))], paths, hardware))
     assert target.shard_folder.shards() == []
@@ -99,19 +85,22 @@ def test_torch_is_asked_for_the_device_only_where_there_is_a_driver(monkeypatch,
     assert [devices.device_type(name) for name in ("auto", "cuda", "cpu")] == [("cpu", "cuda")[driver], "cuda", "cpu"]
 
 
-def test_a_compiled_encoder_embeds_without_torch_and_alike_on_one_stream_or_several(tmp_path, tiny_encoder):
+def test_a_compiled_encoder_embeds_without_torch_and_alike_in_any_batch(tmp_path, tiny_encoder):
     hardware = Hardware("cpu")
     target = target_for(catalogue.parse(tiny_encoder), Store(tmp_path / "cache"), hardware)
     pixels = np.stack([picture(seed, (32, 32)) for seed in range(9)])
-    expected = engines.engine_for(target, hardware)(pixels)[0]
+    expected = engines.engine_for(target, hardware)(pixels, lambda outputs, _: outputs)["patches.02"]
 
     def restored():
         import sys
 
-        from dermprobe.features.encoders.inference.embedding import engine_for
+        from dermprobe.features.encoders.inference.embedding import Viewer
 
-        engine = engine_for(target, hardware)
-        yield engine(pixels[:1])[0], engine(pixels)[0], "torch" in sys.modules
+        engine = Viewer.start(target, hardware).engine
+        yield (
+            *(engine(own, lambda outputs, _: outputs)["patches.02"] for own in (pixels[:1], pixels)),
+            "torch" in sys.modules,
+        )
 
     with Pool([Worker({})]) as pool:
         ((one, several, has_torch),) = pool.spread([restored])

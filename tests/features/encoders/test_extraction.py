@@ -1,6 +1,5 @@
 import shutil
 import sys
-from collections import ChainMap
 
 import numpy as np
 import pandas as pd
@@ -12,21 +11,20 @@ from PIL import Image
 from dermprobe.features.cache.store import Store
 from dermprobe.features.common.checksums import file_digest
 from dermprobe.features.common.errors import InputError
-from dermprobe.features.data.pictures.framing import Framing
 from dermprobe.features.encoders import catalogue, weights
 from dermprobe.features.encoders.extract import extract
 from dermprobe.features.encoders.inference import engines
 from dermprobe.features.encoders.inference.backbones import load_backbone
-from dermprobe.features.encoders.inference.batches import decoded
-from dermprobe.features.encoders.inference.network import Network, _turn
+from dermprobe.features.encoders.inference.network import Network
 from dermprobe.features.encoders.inference.torch_engine import TorchEngine
+from dermprobe.features.encoders.inference.views import Frames
 from dermprobe.features.encoders.jobs import Hardware, target_for
 from tests.helpers import picture
 
 
 def network_of(name):
     encoder = catalogue.parse(name)
-    return Network(encoder, load_backbone(encoder, weights.locate(encoder)))
+    return Network(load_backbone(encoder, weights.locate(encoder)))
 
 
 def listed(paths):
@@ -92,21 +90,6 @@ def test_each_gpu_gets_a_worker_and_a_share(tmp_path, tiny_encoder, monkeypatch)
     assert sorted(path.name for path in tmp_path.glob("gpu-*")) == ["gpu-71", "gpu-75"]
 
 
-@pytest.mark.filterwarnings("ignore:.*(pin_memory|fork|worker processes)")
-def test_the_gpus_loader_gives_the_cpus_pixels(tmp_path):
-    for number in range(70):
-        picture(number).save(f"{number}.jpg")
-    (tmp_path / "7.jpg").write_bytes(b"not a picture")
-    paths = {file_digest(path): str(path) for path in tmp_path.glob("*.jpg")}
-    found = []
-    for device in ("cpu", "cuda"):
-        digests, pixels, unreadable = zip(*decoded(paths, [Framing(32)], device), strict=True)
-        found.append(
-            (sum(digests, []), np.concatenate([own[0] for own in pixels]).tobytes(), dict(ChainMap(*unreadable)))
-        )
-    assert found[0] == found[1] and len(found[0][0]) == 69
-
-
 def test_the_cache_key_follows_the_weights_bytes_and_every_setting(tmp_path, tiny_encoder):
     def shard_folder(name):
         return (
@@ -141,28 +124,43 @@ def test_the_wrong_weights_never_leave_a_random_model(tiny_encoder, name):
 def test_a_convolutional_model_is_pooled_from_its_last_stages(tmp_path):
     timm.models._hub.save_for_hf(timm.create_model("test_resnet"), tmp_path / "net", safe_serialization=True)
     network = network_of(f"timm:{tmp_path / 'net'}@128px")
-    assert network.parts == ["lesion.04", "lesion.05"]
+    assert network.outputs == ["patches.04", "patches.05"]
     assert all(part.isfinite().all() for part in network(torch.zeros(2, 128, 128, 3, dtype=torch.uint8)))
 
 
-def test_eight_turns_are_every_symmetry_of_the_square(tiny_encoder):
-    square = torch.arange(4).view(1, 1, 2, 2)
-    assert len({tuple(_turn(square, turn).flatten().tolist()) for turn in range(8)}) == 8
-    network, pixels = network_of(tiny_encoder + "@turns8"), torch.tensor(np.array(picture(0, (32, 32))))[None]
-    torch.testing.assert_close(network(pixels), network(pixels.rot90(1, (1, 2))), atol=1e-4, rtol=0)
+def test_eight_turns_are_every_symmetry_of_the_square_and_the_lesion_turns_with_it(tmp_path, tiny_encoder):
+    pixels = np.zeros((1, 10, 10, 3), np.uint8)
+    pixels[0, 1:3, 2:6] = 255
+    frames = Frames(pixels, np.array([[0, 0, 1, 1]]), np.array([[0.4, 0.2, 0.4, 0.2]]))
+    turned = [frames.turned(turn) for turn in range(8)]
+    assert len({own.pixels.tobytes() for own in turned}) == 8
+    for own in turned:
+        left, top, right, bottom = np.array(Image.fromarray(own.pixels[0]).getbbox()) / 10
+        assert own.places[0] == pytest.approx([(left + right) / 2, (top + bottom) / 2, right - left, bottom - top])
+
+    picture(0, (32, 32)).save("first.png")
+    picture(0, (32, 32)).transpose(Image.Transpose.ROTATE_90).save("second.png")
+    paths = {file_digest(path): str(path) for path in tmp_path.glob("*.png")}
+    encoder = catalogue.parse(tiny_encoder + "@turns8")
+    (parts,) = extract(listed(paths), [encoder], Store(tmp_path / "cache"), Hardware("cpu", exact=True)).vectors
+    np.testing.assert_allclose(*parts["lesion.02"], atol=1e-4)
 
 
 def test_running_out_of_memory_halves_the_batch(tiny_encoder):
-    network, pixels = network_of(tiny_encoder), torch.randint(255, (21, 32, 32, 3), dtype=torch.uint8)
+    network, pixels = network_of(tiny_encoder), np.random.default_rng(0).integers(255, size=(21, 32, 32, 3), dtype="u1")
     engine = TorchEngine(network, torch.device("cpu"), half=False)
-    expected = engine(pixels)
+
+    def with_row_numbers(outputs, rows):
+        return {"last": outputs[-1] + torch.arange(21)[rows, None, None]}
+
+    expected = engine(pixels, with_row_numbers)["last"]
 
     def small_card(_, inputs):
         if len(inputs[0]) > 6:
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     network.register_forward_pre_hook(small_card)
-    np.testing.assert_allclose(engine(pixels), expected, atol=1e-5)
+    np.testing.assert_allclose(engine(pixels, with_row_numbers)["last"], expected, atol=1e-5)
     assert engine.batch_limit == 5
 
 
@@ -175,7 +173,7 @@ def engine_of(name, cache, exact=False):
 
 def test_an_engine_that_bends_the_vectors_is_passed_over(tmp_path, tiny_encoder, monkeypatch):
     monkeypatch.setattr(engines, "convert", lambda *_: "a model")
-    monkeypatch.setattr(engines, "OpenVinoEngine", lambda *_: lambda pixels: [np.ones((1, 64))])
+    monkeypatch.setattr(engines, "OpenVinoEngine", lambda *_: lambda *_: {"both layers": np.ones((1, 64))})
     assert isinstance(engine_of(tiny_encoder, tmp_path).run, TorchEngine)
 
 
@@ -184,10 +182,10 @@ def test_a_compiled_encoder_is_reused_unless_damaged_and_sends_no_telemetry(tmp_
     pixels = np.stack([picture(seed, (32, 32)) for seed in range(5)])
     first = engine_of(tiny_encoder, tmp_path, exact)
     assert isinstance(first.run, engines.OpenVinoEngine) and sys.modules["openvino_telemetry"] is None
-    monkeypatch.setattr(engines, "_build", lambda *_: "built again")
+    monkeypatch.setattr(engines, "_from_torch", lambda *_: "built again")
     again = engine_of(tiny_encoder, tmp_path, exact)
-    assert (again.parts, again.framing) == (first.parts, first.framing)
-    np.testing.assert_array_equal(again.run(pixels), first.run(pixels))
+    assert (again.outputs, again.framing) == (first.outputs, first.framing)
+    np.testing.assert_equal(again(pixels, lambda outputs, _: outputs), first(pixels, lambda outputs, _: outputs))
     (saved,) = (tmp_path / "engines").iterdir()
     saved.write_bytes(saved.read_bytes()[:-1])
     assert engine_of(tiny_encoder, tmp_path, exact) == "built again"

@@ -1,0 +1,1 @@
+"""What MILK10k's labels teach, as features for other data."""
