@@ -32,9 +32,9 @@ def rows(what: str, data: Path, cache: Path, api: bool, smaller: Timing | None =
 
 def usual_row(data: Path, cache: Path, ours: Timing, patience: float) -> Row:
     """The usual script is stopped once it has run `patience` times as long. It gets only the last pooled layer of
-    each encoder, as it would get class tokens, which makes its input a ninth as wide as ours."""
+    each encoder, as it would get class tokens, which makes its input an eighth as wide as ours."""
     cohort, vectors = load_cohort(data, Settings(cache=cache)), embed(data, cache=cache)
-    last = vectors[["dinov2-s@crop55.lesion.12", "clip-b32.lesion.10"]].loc[cohort.images["image"]]
+    last = vectors[["dinov2-s@lesion.lesion.08", "clip-b32@lesion.lesion.08"]].loc[cohort.images["image"]]
     labels = cohort.lesions["label"].dropna()
     inputs = last.groupby([cohort.images["lesion_id"].array, cohort.images["view"].array]).mean().unstack()
     np.savez(cache / "usual.npz", inputs=inputs.loc[labels.index].fillna(0), truth=labels.factorize()[0])

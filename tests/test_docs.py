@@ -30,7 +30,7 @@ def commands(page):
 @pytest.fixture
 def small_presets(monkeypatch, tiny_encoder):
     for name in settings.PRESETS:
-        monkeypatch.setitem(settings.PRESETS, name, settings.Preset((tiny_encoder,), ("kernel",)))
+        monkeypatch.setitem(settings.PRESETS, name, settings.Preset((tiny_encoder,), (tiny_encoder,), ("kernel",)))
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ from dermprobe.baselines.explain.explanations import explain
 from dermprobe.baselines.external.deciding import as_logits, external_predictions
 from dermprobe.baselines.external.matching import ExternalModel, match_external, read_files
 from dermprobe.baselines.report.terminal import say
-from dermprobe.baselines.runs.files import manifest, result_files, test_set_files
+from dermprobe.baselines.runs.files import manifest, recognised_file, result_files, test_set_files
 from dermprobe.baselines.runs.folder import MANIFEST, is_current, publish, require_replaceable
 from dermprobe.baselines.runs.model import model_files
 from dermprobe.baselines.runs.result import Result
@@ -128,7 +128,7 @@ def _compute(
         cohort = with_traits(cohort, store)
     labelled, tested = sweep.labelled, test_lesions(cohort)
     others = external_predictions(externals, labelled, options, settings.threshold)
-    results = with_matching(evaluate_sweep(cohort, sweep, final, refits, others, options), externals)
+    results = with_matching(evaluate_sweep(cohort, sweep, final, refits, others, options, embedded.transfer), externals)
     if len(tested.ids):
         # As two folds, so that the other models' thresholds for the test lesions come from the training lesions.
         both = labelled_lesions(cohort, cohort.lesions["label"].notna())
@@ -140,7 +140,9 @@ def _compute(
     explanations = explain(results, sweep, features, embedded.recipe, store)
     watch.lap("explain")
     columns = settings.model_dump(include={"image", "lesion", "view"}, exclude_none=True)
-    files = result_files(results, explanations) | test_set_files(cohort, final.test)
+    files = (
+        result_files(results, explanations) | test_set_files(cohort, final.test) | recognised_file(embedded.transfer)
+    )
     files |= model_files(final, embedded, features.blocks, columns)
     watch.lap("report")
 

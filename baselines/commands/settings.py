@@ -27,7 +27,9 @@ PRESETS = {
     "quick": Preset(("clip-b32@lesion",), ("clip-b32",), ("kernel", "logistic")),
     "default": Preset(USUAL, USUAL_CENTRAL, USUAL_HEADS),
     "best": Preset(
-        (*USUAL, "dinov2-b@lesion"), (*USUAL_CENTRAL, "dinov2-b@crop75", "dinov2-b@crop55@turns2"), USUAL_HEADS
+        (*USUAL, "dinov2-b@lesion", "clip-b32"),
+        (*USUAL_CENTRAL, "dinov2-b@crop75", "dinov2-b@crop55@turns2"),
+        USUAL_HEADS,
     ),
 }
 
@@ -92,8 +94,8 @@ class Settings(BaseModel):
     )
     milk10k: Literal["auto", "none"] = Field(
         "auto",
-        description="none uses no weights that were fitted to MILK10k, whose licence is non-commercial: its scores, the "
-        "lesion finder and the concept estimates",
+        description="none uses no weights that were fitted to MILK10k, whose licence is non-commercial: its scores, "
+        "the lesion finder and the concept estimates",
     )
     vocabulary: Names = Field(
         ("milk10k",), description="for --concepts monet: milk10k, skincon, seven-point, artefacts or a file"

@@ -13,7 +13,8 @@ from dermprobe.baselines.training.plan import Plan
 from dermprobe.baselines.training.refits import Refits
 from dermprobe.features.common.versions import version_of
 from dermprobe.features.data.cohort import Cohort
-from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA
+from dermprobe.features.data.layouts.milk10k import CREDIT
+from dermprobe.features.matrix.blocks import CONCEPT, EMBEDDING, METADATA, TRANSFER
 
 CROSS_VALIDATED = (
     "For models fitted in each fold, AUROC ranked each lesion among its own fold's negatives, average precision used "
@@ -35,6 +36,7 @@ SOURCES = {
     "clip": "Radford A, et al. Learning transferable visual models from natural language supervision. ICML 2021.",
     "monet|shipped|estimated": "Kim C, et al. Transparent medical image AI via an image–text foundation model "
     "grounded in medical literature. Nat Med 2024;30:1154–1165.",
+    "milk10k|@lesion|@zoom|estimated": CREDIT,
     "lightgbm": "Ke G, et al. LightGBM: a highly efficient gradient boosting decision tree. NeurIPS 2017.",
     "xgboost": "Chen T, Guestrin C. XGBoost: a scalable tree boosting system. KDD 2016.",
     "": "Lundberg SM, Lee SI. A unified approach to interpreting model predictions. NeurIPS 2017.",
@@ -51,7 +53,7 @@ def _software(libraries: list[str]) -> str:
     return f"We used {_listed([f'Python {platform.python_version()}', *versions])}."
 
 
-def _further(cohort: Cohort, refits: Refits) -> str:
+def _further(cohort: Cohort, plan: Plan, refits: Refits) -> str:
     """What only some runs do."""
     lesions = cohort.lesions
     sentences = {
@@ -62,6 +64,8 @@ def _further(cohort: Cohort, refits: Refits) -> str:
         "A test set was scored once, by models and thresholds fitted on all training lesions.": (
             lesions["label"][lesions["test"]].count()
         ),
+        "The kernel head also learned from the training lesions' finer diagnoses.": "subtype" in lesions
+        and "kernel-all" in plan.models,
         f"The cross-validation was repeated with {len(refits.repeats)} other seeds.": refits.repeats,
     }
     return "".join(f"{sentence} " for sentence, applies in sentences.items() if applies)
@@ -111,10 +115,17 @@ def sweep_methods(cohort: Cohort, labelled: LabelledLesions, plan: Plan, options
     if embeddings:
         views, encoders = _listed([block.view for block in embeddings]), _listed([block.source for block in embeddings])
         inputs.insert(0, f"embeddings of each view ({views}) from encoders that were not trained here ({encoders})")
+        if re.search("@(lesion|zoom)", encoders):
+            inputs[0] += ", on a crop about the lesion, which a network fitted to MILK10k's unlabelled pictures found"
+    if any(block.kind == TRANSFER for block in blocks):
+        inputs.append(
+            "scores for MILK10k's diagnoses, from a linear map fitted to its labels and withheld from lesions whose "
+            "pictures were recognised as its own"
+        )
     if facts := [block.name for block in blocks if block.kind == METADATA]:
         inputs.append(f"metadata ({_listed(facts)})")
     libraries = ["scikit-learn", *(name for name in ("lightgbm", "xgboost") if f"{name}-all" in plan.models)]
-    libraries += ["torch", "timm", "open_clip_torch"] * cohort.images_were_read * bool(embeddings)
+    libraries += ["openvino", "torch", "timm", "open_clip_torch"] * cohort.images_were_read * bool(embeddings)
     return (
         f"{_opening(cohort, labelled)} Features were {'; '.join(inputs)}. Columns were standardised, blocks scaled to "
         "fixed shares of the variance, and missing values set to the mean. Performance was estimated by "
@@ -122,7 +133,7 @@ def sweep_methods(cohort: Cohort, labelled: LabelledLesions, plan: Plan, options
         f"(set for {_aim(options)}) were all learned inside each training fold. The recommended model, final, was "
         "fixed in advance as a weighted geometric mean of "
         f"{_listed(list(plan.final.members))}. Classes were not resampled, and each model's probabilities were "
-        f"calibrated on its held-out scores. {_further(cohort, refits)}{_statistics(cohort, options, 'final')} "
+        f"calibrated on its held-out scores. {_further(cohort, plan, refits)}{_statistics(cohort, options, 'final')} "
         f"{CROSS_VALIDATED} {_software(libraries)}"
     )
 

@@ -15,6 +15,7 @@ from dermprobe.baselines.evaluation.breakdowns import (
     hospital_rows,
     rows_of,
 )
+from dermprobe.baselines.evaluation.checks import Check
 from dermprobe.baselines.evaluation.methods import sweep_methods, sweep_sources
 from dermprobe.baselines.evaluation.result_checks import hospital_check, shift_check, tuning_check
 from dermprobe.baselines.evaluation.results import Results, evaluate_models
@@ -30,10 +31,17 @@ from dermprobe.baselines.training.predictions import Predictions
 from dermprobe.baselines.training.refits import Refits
 from dermprobe.baselines.training.sweep import Sweep
 from dermprobe.features.data.cohort import Cohort
+from dermprobe.features.transfer.scores import Transfer
 
 
 def evaluate_sweep(
-    cohort: Cohort, sweep: Sweep, final: FinalModel, refits: Refits, externals: list[Predictions], options: Options
+    cohort: Cohort,
+    sweep: Sweep,
+    final: FinalModel,
+    refits: Refits,
+    externals: list[Predictions],
+    options: Options,
+    transfer: Transfer | None,
 ) -> Results:
     plan, folds, labelled = sweep.plan, sweep.numbers, sweep.labelled
     results = _evaluated(cohort, labelled, plan, sweep.predictions(options), externals, options)
@@ -52,6 +60,8 @@ def evaluate_sweep(
     checks = [*results.checks, *hospital_check(metrics[metrics["model"] == FINAL], hospitals.nunique())]
     if final.novelty and len(final.unlike_training):
         checks.append(shift_check(final.unlike_training))
+    if transfer:
+        checks.append(Check("Pictures from MILK10k", True, transfer.note))
     weights = np.mean([sweep.fits[FINAL, fold].arrays["weights"] for fold in folds], axis=0)
     thresholds = pd.DataFrame({"class": labelled.classes, "threshold": final.thresholds})
     return replace(

@@ -40,6 +40,9 @@ class Training:
     def sample_splits(self) -> list[Split]:
         return [(train[self.sample[train]], rest[self.sample[rest]]) for train, rest in self.splits]
 
+    def whole_groups(self, rows: int, seed: int) -> np.ndarray:
+        return _sample(self.groups, self.splits, rows, seed)
+
 
 class Classifier(ClassifierMixin, BaseEstimator):
     """A classifier that is given by its logits."""
@@ -90,7 +93,7 @@ class Head(Classifier):
             raise ValueError(f"Fitting needs at least two classes, but y has one class: {self.classes_[0]}.")
         groups = np.arange(len(y)) if groups is None else np.unique(groups, return_inverse=True)[1]
         splits = inner_splits(labels, groups, INNER_FOLDS, self.random_state)
-        sample = _sample(groups, splits, self.random_state)
+        sample = _sample(groups, splits, TUNING_ROWS, self.random_state)
         self.scaler_ = BlockScaler(self.blocks).fit(features)
         self.tuned_: dict[str, float] = {}
         self.at_edge_: list[str] = []
@@ -134,7 +137,7 @@ class Head(Classifier):
         raise NotImplementedError
 
 
-def _sample(groups: np.ndarray, splits: list[Split], seed: int) -> np.ndarray:
-    """Each split has at least one group in it."""
+def _sample(groups: np.ndarray, splits: list[Split], rows: int, seed: int) -> np.ndarray:
+    """Marks whole groups of about this many rows in all. Each split has at least one group in it."""
     draws = np.random.default_rng(seed).random(groups.max() + 1)[groups]
-    return draws <= max(TUNING_ROWS / len(groups), *(draws[rest].min() for _, rest in splits))
+    return draws <= max(rows / len(groups), *(draws[rest].min() for _, rest in splits))

@@ -22,6 +22,7 @@ from dermprobe.baselines.training.predictions import Predictions
 from dermprobe.features.common.checksums import sha256
 from dermprobe.features.common.versions import LIBRARIES, version_of
 from dermprobe.features.data.cohort import Cohort
+from dermprobe.features.transfer.scores import Transfer
 
 FORMAT = 1
 TEST = "test"
@@ -63,6 +64,12 @@ def test_set_files(cohort: Cohort, answers: Predictions) -> Files:
             lesions.index[unlabelled], answers.decisions[unlabelled], cohort.classes
         )
     return files
+
+
+def recognised_file(transfer: Transfer | None) -> Files:
+    if not (transfer and transfer.recognised):
+        return {}
+    return {"in_milk10k.csv": spreadsheet_csv(pd.DataFrame({"lesion_id": transfer.recognised}))}
 
 
 def _metrics_table(results: Results) -> pd.DataFrame:

@@ -91,7 +91,7 @@ class Features:
         path = first.with_name(name_of([question, repr(self.blocks), self.digests(), digest_of(self.rows)]))
         if not path.exists():
             write_atomically(path, safetensors.numpy.save(answer()))
-        return safetensors.numpy.load(path.read_bytes())
+        return safetensors.numpy.load_file(path)
 
 
 def _written(values: np.ndarray, folder: Path) -> Path:

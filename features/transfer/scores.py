@@ -26,7 +26,7 @@ class Transfer:
     def note(self) -> str:
         count = f"{len(self.recognised):,} lesion{'s' * (len(self.recognised) != 1)}"
         if self.scores is None:
-            return f"The MILK10k scores are not used: by their pictures, {count} may be among those that they were fitted on."
+            return f"The MILK10k scores are not used: {count} have pictures like those that they were fitted on."
         return (
             f"The MILK10k scores are withheld from {count}, whose pictures are like those that they were fitted on."
             if self.recognised

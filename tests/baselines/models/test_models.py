@@ -20,6 +20,7 @@ from dermprobe.baselines.models.logistic import LogisticHead
 from dermprobe.baselines.models.splits import assign_folds
 from dermprobe.baselines.models.tuning import centred, line_search
 from dermprobe.features.matrix.blocks import spans
+from dermprobe.features.matrix.features import Features
 from tests.helpers import planted
 
 HEADS = [KernelHead, LogisticHead, LightGBMHead, XGBoostHead]
@@ -219,11 +220,24 @@ def test_grid_search_tunes_a_heads_settings(name, grid):
     assert len(set(search.cv_results_["mean_test_score"])) == 2
 
 
-def test_a_shared_gram_matrix_gives_what_one_of_its_own_does(monkeypatch):
-    (values, blocks), labels = planted(90)
-    values[:5, :24] = np.nan
-    own = head_class("kernel")(blocks).fit(values, labels).predict_proba(values)
-    monkeypatch.setattr("dermprobe.baselines.models.kernel.FEWEST_SHARED_COLUMNS", 20)
-    shared = head_class("kernel")(blocks).fit(values, labels).predict_proba(values)
-    np.testing.assert_allclose(shared, own, atol=1e-3)
-    assert not np.array_equal(shared, own)
+def test_shared_distances_give_what_a_models_own_do(tmp_path, monkeypatch):
+    (values, blocks), labels = planted(120)
+    values[::9, :24], values[::7, -3:] = np.nan, np.nan
+    files = Features.of([(block, values[:, span]) for block, span in spans(blocks)], 120, tmp_path)
+    monkeypatch.setattr("dermprobe.baselines.models.distances.FEWEST_COLUMNS", 20)
+    for kept in (files.where(view="derm"), files.where(kind="embedding"), files):  # Each finds the last one's files.
+        matrix = kept.matrix()
+        own, shared = KernelHead(kept.blocks).fit(matrix[:90], labels[:90]), KernelHead().fit(kept[:90], labels[:90])
+        assert shared.shared_ and not own.shared_
+        for rows in (slice(90, 105), slice(105, 120)):
+            np.testing.assert_allclose(shared.logits(kept[rows]), own.logits(matrix[rows]), atol=5e-3)
+        np.testing.assert_allclose(shared.explain(kept[90:])[0], own.explain(matrix[90:])[0], atol=5e-3)
+
+
+def test_a_penalty_tried_on_some_rows_is_then_fitted_on_all(monkeypatch):
+    (values, blocks), labels = planted(300)
+    monkeypatch.setattr("dermprobe.baselines.models.kernel.TRIAL_ROWS", 100)
+    sampled = KernelHead(blocks).fit(values, labels, np.arange(300) // 2)
+    monkeypatch.undo()
+    whole = KernelHead(blocks, penalty=sampled.tuned_["penalty"]).fit(values, labels, np.arange(300) // 2)
+    np.testing.assert_array_equal(sampled.held_out_, whole.held_out_)

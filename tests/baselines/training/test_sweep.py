@@ -62,9 +62,10 @@ def answers(sweep, rows=slice(None), rule="macro-f1"):
 @pytest.mark.parametrize("classes", [2, 4])
 def test_changing_held_out_labels_changes_no_held_out_answer(tmp_path, classes):
     features, labels = planted(rows=72, classes=classes, width=200)
-    truth = truth_for(labels, np.arange(72) // 2)
+    truth = replace(truth_for(labels, np.arange(72) // 2), subtypes=np.where(np.arange(72) < 36, "b", "c"))
     held_out = truth.folds == 0
     changed = replace(truth, labels=np.where(held_out, (labels + 1) % classes, labels))
+    changed = replace(changed, subtypes=np.where(held_out, "a", truth.subtypes))
     # Separate caches, so that the second sweep really fits.
     before, after = (sweep_of(features, own, tmp_path / str(number)) for number, own in enumerate((truth, changed)))
     for rule in ("macro-f1", "balanced-accuracy", "sensitivity"):
@@ -102,6 +103,14 @@ def test_random_labels_on_near_identical_lesions_score_at_chance(tmp_path):
 
     assert aurocs(groups, EVERY_HEAD).max() < 0.6
     assert aurocs(None, ["kernel"]).min() > 0.9  # Without the groups this data does leak, so the test can fail.
+
+
+def test_only_the_lead_head_is_fitted_on_parts_unless_a_mix_names_another():
+    def others(mix):
+        return {name for name in plan_sweep(planted()[0].blocks, list(HEADS), 0, mix).models if "logistic" in name}
+
+    assert others(None) == {"logistic-all"}
+    assert others({"logistic-derm": 1}) == {"logistic-all", "logistic-derm"}
 
 
 def test_adding_a_head_fits_only_that_head_and_workers_change_nothing(tmp_path):
