@@ -60,7 +60,6 @@ def test_a_disguised_copy_of_milk10k_gains_nothing(tmp_path, shared_cache, monke
 
     monkeypatch.setattr(scores, "recognised", lambda vectors: np.zeros(120, bool))
     leaking = dermprobe.run("data", out="leaking", cache=shared_cache, **OPTIONS)
-    print(final_auroc(guarded), final_auroc(leaking))
     assert final_auroc(leaking) > final_auroc(guarded) + 0.1
     pd.testing.assert_frame_equal(
         guarded.predictions["kernel-all"], leaking.predictions["kernel-no-milk10k"], atol=1e-4

@@ -30,7 +30,6 @@ def test_classes_made_of_unlike_things_are_learned_better_from_their_subtypes():
         log_loss(labels[600:], KernelHead().fit(values[:600], labels[:600], None, own).predict_proba(values[600:]))
         for own in (None, subtypes[:600])
     )
-    print(plain, finer)
     assert finer < plain - 0.03
 
 

@@ -27,10 +27,11 @@ def test_a_format_1_model_predicts_as_it_did():
     assert list(predicted["call"]) == list(furthest_past)
 
 
-def test_a_format_2_model_predicts_as_it_did():
-    second = FIRST.with_name("2")
-    predicted = dermprobe.predict(second / "run", FIRST / "table.csv", encoders=FIRST / "vectors.npz")
-    expected = pd.read_csv(second / "predicted.csv", index_col=0, keep_default_na=False)
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_a_later_model_predicts_as_it_did(version):
+    later = FIRST.with_name(version)
+    predicted = dermprobe.predict(later / "run", FIRST / "table.csv", encoders=FIRST / "vectors.npz")
+    expected = pd.read_csv(later / "predicted.csv", index_col=0, keep_default_na=False)
     pd.testing.assert_frame_equal(predicted, expected, atol=1e-4)
 
 
