@@ -75,6 +75,7 @@ class KernelHead(Head):
             norms = self.support_norms_.sum(axis=0)
             among = self._rbf(squared_distances(self.support_ @ self.support_.T, norms, norms))
         np.fill_diagonal(among, 1)
+        self.usual_kernel_ = among[self.background_].mean(axis=0)
 
         targets = Targets.of(training, slice(None))
         self.merging_ = targets.merging
@@ -85,28 +86,30 @@ class KernelHead(Head):
             across[rows] = among
             fit = ridge.low_rank(across, rows, targets.columns, targets.weights, training.groups)
 
-        def tune(fit: ridge.Solver, targets: Targets, judged: np.ndarray) -> Tuned[ridge.Fit]:
-            def trial(penalty: float) -> tuple[float, ridge.Fit]:
-                coefficients, scores = targets.solve(fit, penalty, judged)
-                y_true = targets.labels[judged]
-                return log_loss(calibrate(scores, y_true)(scores), y_true), (coefficients, scores)
-
-            has_pictures = any(block.kind == EMBEDDING for block in features.blocks)
-            return line_search(PENALTIES, 0.15 if has_pictures else 2.5, trial, ENOUGH, self.penalty)
-
         tried = training.sample
         if is_exact and count >= 2 * TRIAL_ROWS:
             tried = training.whole_groups(TRIAL_ROWS, self.random_state)
             few = Targets.of(training, tried)
             trial_fit = ridge.exact(among[np.ix_(tried, tried)], few.columns, few.weights, few.groups)
             # The loss is a sum over rows, so a penalty of the same strength is smaller for fewer of them.
-            tuned = tune(lambda penalty, judged: trial_fit(penalty * tried.mean(), judged), few, tried[tried])
+            tuned = self._tuned(
+                lambda penalty, judged: trial_fit(penalty * tried.mean(), judged), few, tried[tried], features
+            )
         else:
-            tuned = tune(fit, targets, tried)
+            tuned = self._tuned(fit, targets, tried, features)
         self._note("penalty", tuned.value, tuned.at_edge)
         every = np.ones(count, bool)
         self.coefficients_, held_out = tuned.result if tried.all() else targets.solve(fit, tuned.value, every)
         return held_out
+
+    def _tuned(self, fit: ridge.Solver, targets: Targets, judged: np.ndarray, features: Features) -> Tuned[ridge.Fit]:
+        def trial(penalty: float) -> tuple[float, ridge.Fit]:
+            coefficients, scores = targets.solve(fit, penalty, judged)
+            y_true = targets.labels[judged]
+            return log_loss(calibrate(scores, y_true)(scores), y_true), (coefficients, scores)
+
+        has_pictures = any(block.kind == EMBEDDING for block in features.blocks)
+        return line_search(PENALTIES, 0.15 if has_pictures else 2.5, trial, ENOUGH, self.penalty)
 
     def _load_support(self) -> None:
         """A model that shares its fold's distances needs the support itself only to be explained or saved."""
@@ -163,6 +166,9 @@ class KernelHead(Head):
         training rows.
         Shapley values are then the integral of a polynomial along the line from all absent to all present (Owen's
         multilinear extension), which Gauss-Legendre quadrature gives with no sampling."""
+        if self.shared_ and len(feature_groups(features.blocks)) == 1:  # It gets all that the scores differ by.
+            changes = np.concatenate(list(self._kernels(features))) - self.usual_kernel_
+            return self._by_class((changes @ self.coefficients_)[:, None], self.usual_kernel_ @ self.coefficients_)
         self._load_support()
         support = np.asarray(self.support_, self.support_norms_.dtype)
 
@@ -187,8 +193,10 @@ class KernelHead(Head):
                     mixed = float(node) * change + absent
                     others += np.divide(float(weight) * mixed.prod(axis=0), mixed, out=mixed)
                 values.append((others * change) @ self.coefficients_)
-        explained = np.array(values), absent.prod(axis=0) @ self.coefficients_
-        return self.merging_.explain(*explained) if self.merging_ else explained
+        return self._by_class(np.array(values), absent.prod(axis=0) @ self.coefficients_)
+
+    def _by_class(self, values: np.ndarray, base: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.merging_.explain(values, base) if self.merging_ else (values, base)
 
 
 def _landmarks(order: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

@@ -34,6 +34,8 @@ FITTING_CODE = (
 LIBRARIES = ("numpy", "scipy", "scikit-learn", "lightgbm", "xgboost")
 WORKER_BYTES = 600 * 1024**2
 FEWEST_FOR_WORKERS = 150
+# glibc would hand each large array back to the system, which must then clear its pages again for the next.
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class Fitter(ExitStack):
             return cluster_pool(self.scheduler, self.store.root, per_thread=True, most=self.workers)
         # With this process's path, a worker can import the module of a user's own estimator.
         environment = {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        environment |= KEEP_FREED_MEMORY
         count = self.workers or 1
         return Pool([Worker(environment) for _ in range(count)] if count > 1 else [])
 

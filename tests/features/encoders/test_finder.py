@@ -157,7 +157,9 @@ def test_a_lesion_halfway_to_a_corner_is_found_past_what_is_not_one(shared_cache
     for number, (lesion, name) in enumerate(rows[["lesion_id", "isic_id"]].to_numpy()):
         start = np.array([200 * (number % 2), 150 * (number // 2 % 2)])
         with Image.open(sample / "MILK10k_Training_Input" / lesion / f"{name}.jpg") as image:
-            pictures.append(held(encoded(marked(image.crop(np.r_[start, start + (400, 300)].tolist()), start), quality=92)))
+            pictures.append(
+                held(encoded(marked(image.crop(np.r_[start, start + (400, 300)].tolist()), start), quality=92))
+            )
         middles.append(np.where(start, 0.25, 0.75))
     hardware = Hardware("cpu")
     engine = engines.engine_for(target_for(catalogue.FINDER, Store(shared_cache), hardware), hardware)
