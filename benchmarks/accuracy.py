@@ -45,6 +45,7 @@ def main(data: str, seeds: str, every_model: bool, landmarks: list[int], options
             )
         with fitter_for(features, Store(settings.cache)) as fitter:
             sweep = run_sweep(plan, features, labelled, folds_of(labelled), fitter)
+        features.forget()
         counts = resample_counts(labelled.groups, settings.resamples, 0)
         for model in sweep.predictions(settings.options):
             scored = score(model, labelled, model.answered, counts)

@@ -180,7 +180,10 @@ def _train(
         hospitals = description.hospitals(cohort)[labelled.ids]
         held_out, trained_on = held_out_hospitals(plan, labelled, hospitals, fit, options)
         smaller = learning_curve(plan, labelled, fit, options)
-        repeats = {seed: (lesions[seed], repeated(plans[seed], lesions[seed], fit, options)) for seed in seeds[1:]}
+        repeats = {}
+        for seed in seeds[1:]:
+            features.forget()
+            repeats[seed] = lesions[seed], repeated(plans[seed], lesions[seed], fit, options)
     return sweep, Refits(held_out, trained_on, smaller, repeats)
 
 

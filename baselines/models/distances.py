@@ -77,7 +77,7 @@ def _summed(parts: list[Part], shares: list[float], rows: Features, support: Fea
         points, norms = zip(*(part.points(own) for part in parts), strict=True)
         for values, share in zip(points, shares, strict=True):
             values *= share**0.5
-        return np.hstack(points) if points[1:] else points[0], np.float32(shares) @ norms
+        return np.hstack(points) if points[1:] else points[0], np.array(shares, np.float32) @ norms
 
     first, first_norms = weighted(rows)
     # A matrix times its own transpose takes half the time.

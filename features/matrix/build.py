@@ -127,8 +127,14 @@ def gather_vectors(cohort: Cohort, recipe: Recipe, store: Store) -> tuple[Cohort
 
 
 def _with_like_pictures(cohort: Cohort, vectors: list[Arrays], store: Store) -> Cohort:
-    pairs = like_pictures(cohort, [part for parts in vectors for part in parts.values()], store)
+    pairs = like_pictures(cohort, [part for parts in vectors for part in _later_parts(parts)], store)
     return replace(with_copies_joined(cohort, pairs), searched_for_copies=len(cohort.images) >= FEWEST_PICTURES)
+
+
+def _later_parts(parts: Arrays) -> list[np.ndarray]:
+    """The fourth layer changes so much when a picture is turned or resized that it hides copies."""
+    later = [values for part, values in parts.items() if not part.endswith(".04")]
+    return later or list(parts.values())
 
 
 def lesion_features(embedded: Embedded, metadata: list[Block], folder: Path | None = None) -> Features:

@@ -15,6 +15,7 @@ from dermprobe.features.matrix.blocks import EMBEDDING, Block, spans
 
 BATCH_CELLS = 2**25
 BATCH_ROWS = 4096
+REMEMBERED = ".remembered"
 
 Filled = tuple[Block, np.ndarray]
 
@@ -88,10 +89,18 @@ class Features:
         Where the values are files it is kept beside them, so that the models of one fold work it out once."""
         if not isinstance(first := self.sources[0], Path):
             return answer()
-        path = first.with_name(name_of([question, repr(self.blocks), self.digests(), digest_of(self.rows)]))
+        path = first.with_name(
+            name_of([question, repr(self.blocks), self.digests(), digest_of(self.rows)]) + REMEMBERED
+        )
         if not path.exists():
             write_atomically(path, safetensors.numpy.save(answer()))
         return safetensors.numpy.load_file(path)
+
+    def forget(self) -> None:
+        """Removes what was remembered, which would otherwise fill the disk over many cross-validations."""
+        if isinstance(first := self.sources[0], Path):
+            for path in list(first.parent.glob(f"*{REMEMBERED}")):
+                path.unlink()
 
 
 def _written(values: np.ndarray, folder: Path) -> Path:

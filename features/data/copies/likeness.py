@@ -29,14 +29,14 @@ class Search(NamedTuple):
 
 # The likeness that joins two pictures; two whose ids say that they differ; and two of large groups, which a few wrong
 # pairs would chain into one.
-LIKE, LIKE_DESPITE_IDS, SURELY_A_COPY = 0.25, 0.35, 0.6
+LIKE, LIKE_DESPITE_IDS, SURELY_A_COPY = 0.18, 0.3, 0.6
 LARGE_GROUP = 20
 # The ranks of the neighbours that a pair is measured against, the pictures needed for each levelled component, and the
 # least likeness. The second search serves pictures that have so many copies that the near neighbours are all copies.
 NEAR, FAR = Search(slice(3, 11), 6, LIKE), Search(slice(24, 48), 30, 0.5)
 FEWEST_PICTURES = NEAR.ranks.stop + 1
 CROWDED = 0.3
-CHANCE = 0.006
+CHANCE = 0.01
 COMPONENTS, SAMPLE_ROWS = 640, 3000
 ROWS_AT_ONCE = 2048
 
