@@ -9,6 +9,7 @@ import safetensors
 import torch
 from PIL import Image
 
+from dermprobe.baselines.commands.settings import USUAL, USUAL_CENTRAL
 from dermprobe.features.cache.store import Store
 from dermprobe.features.common.errors import InputError
 from dermprobe.features.concepts import estimates, monet
@@ -138,16 +139,18 @@ def test_vocabularies(tmp_path):
         monet.vocabulary("skinkon")
 
 
-def test_the_estimates_credit_their_data():
-    with safetensors.safe_open(estimates.ESTIMATES, "numpy") as file:
+@pytest.mark.parametrize("linear", estimates.MAPS)
+def test_the_estimates_credit_their_data(linear):
+    with safetensors.safe_open(linear.path, "numpy") as file:
         notes = file.metadata()
-    assert "MILK study team" in notes["credit"] and notes["licence"] == "CC BY-NC 4.0"
+    assert "MILK study team" in notes["credit"] and "CC BY-NC 4.0" in notes["licence"]
     assert json.loads(notes["concepts"]) == [concept.name for concept in monet.vocabulary("milk10k")]
 
 
-def test_shipped_scores_are_not_used_when_the_test_set_lacks_them(tmp_path):
+@pytest.mark.parametrize("default", [USUAL, USUAL_CENTRAL])
+def test_shipped_scores_are_not_used_when_the_test_set_lacks_them(tmp_path, default):
     training = loading.load(None, Request(), tmp_path)
-    default, store = estimates.ESTIMATED_FROM, Store(tmp_path)
+    store = Store(tmp_path)
     assert build.automatic_concepts(training, default, {}, store) == "shipped"
     in_test = training.images["lesion_id"].map(training.lesions["test"])
     training.images.loc[in_test, list(training.concepts)] = pd.NA

@@ -57,6 +57,7 @@ def test_the_image_map_lights_up_the_marks(marked_run):
     assert len(marked) >= 2
     for path, evidence in marked.items():
         seed = int(path.rpartition("/")[2][:-4])
+        evidence = evidence if marked_run[2].decisions.at[f"marked/{seed}", "marked"] > 0.5 else -evidence
         ink, ring = (np.asarray(pen_marks(seed, degrees).resize(evidence.shape[::-1])) > 100 for degrees in (40, 90))
         # The gaps in the ring are as central as the strokes, so the pooling's own bias cannot pass this.
         assert evidence[ink].mean() > 1.5 * evidence[ring & ~ink].mean()
