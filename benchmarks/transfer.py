@@ -18,7 +18,7 @@ from sklearn.metrics import average_precision_score
 
 from dermprobe.baselines.commands.settings import Settings, settings_for
 from dermprobe.baselines.training.fits import Fold
-from dermprobe.baselines.training.labels import LabelledLesions, labelled_lesions
+from dermprobe.baselines.training.labels import LabelledLesions, can_train, labelled_lesions
 from dermprobe.baselines.training.plan import FINAL, plan_sweep
 from dermprobe.baselines.training.scheduler import Fitter
 from dermprobe.baselines.training.sweep import Sweep, fold_of, run_sweep
@@ -35,7 +35,8 @@ def draws(labelled: LabelledLesions, sources: pd.Series, size: int, seeds: range
             order = np.random.default_rng(seed).permutation(rows)
             training = np.sort(order[:size])
             rest = order[~np.isin(labelled.groups[order], labelled.groups[training])]
-            yield source, fold_of(labelled, training, labelled.rows[np.sort(rest[:MOST_TESTED])])
+            if can_train(labelled, training):
+                yield source, fold_of(labelled, training, labelled.rows[np.sort(rest[:MOST_TESTED])])
 
 
 def fitted(features: Features, labelled: LabelledLesions, folds: list[Fold], settings: Settings) -> Sweep:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dermprobe.features.common.errors import InputError
 from dermprobe.features.data import tasks
 from dermprobe.features.data.cohort import Cohort
 from dermprobe.features.data.reading.columns import NONE
@@ -65,16 +66,19 @@ def load(inventory: Inventory, found: list[Path], request: Request) -> Part:
         table = stacked(marked(table, "training"), marked(test, "test")) if test else table
     part = from_table(inventory.name, table, columns, Finder(inventory), request.tasks_of(COLUMNS, TASKS), CONCEPTS)
     is_drawn = (inventory.root / DRAWN_MARK).exists()
-    lesions = _with_subtypes(inventory, part.cohort) if request.for_training else part.cohort.lesions
-    return part.described("MILK10k", "" if is_drawn else CREDIT, synthetic=is_drawn, lesions=lesions)
+    if request.for_training:
+        part = replace(part, cohort=_with_subtypes(inventory, part.cohort))
+    return part.described("MILK10k", "" if is_drawn else CREDIT, synthetic=is_drawn)
 
 
-def _with_subtypes(inventory: Inventory, cohort: Cohort) -> pd.DataFrame:
-    supplement = inventory.optional(SUPPLEMENT)
-    if not (supplement and supplement.find("diagnosis_full")):
-        return cohort.lesions
-    subtypes = _full_diagnoses(supplement, cohort.images["image"]).groupby(cohort.images["lesion_id"]).first()
-    return cohort.lesions.assign(subtype=subtypes)
+def _with_subtypes(inventory: Inventory, cohort: Cohort) -> Cohort:
+    """A run does without the Supplement if it is absent or unusable."""
+    try:
+        subtypes = _full_diagnoses(inventory.required(SUPPLEMENT, ""), cohort.images["image"])
+    except InputError:
+        unused = ["diagnosis_full"] if inventory.named(SUPPLEMENT) else []
+        return cohort.noting("columns", "the Supplement does not give it, so no finer diagnosis is learned", unused)
+    return replace(cohort, lesions=cohort.lesions.assign(subtype=subtypes.groupby(cohort.images["lesion_id"]).first()))
 
 
 def _full_diagnoses(supplement: Table, images: pd.Series) -> pd.Series:
