@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,13 @@ def rows(what: str, data: Path, cache: Path, api: bool, smaller: Timing | None =
     for verb, (arguments, options) in others.items():
         yield Row(f"then `{verb}`", dermprobe(verb, *arguments, api=api, cache=cache, **options))
     shutil.rmtree(out)
+
+
+def against_release(ours: Row, released: Path, data: Path, scratch: Path) -> Row:
+    """The same first run, by the checkout at `released`."""
+    arguments = ["run", str(data), f"--cache={scratch / 'released-cache'}", f"--out={scratch / 'released-run'}"]
+    code = f"import sys; sys.path.insert(0, {str(released)!r}); from dermprobe.baselines.commands.cli import main"
+    return replace(ours, against="the release", theirs=python("-c", f"{code}; sys.exit(main({arguments}))"))
 
 
 def usual_row(data: Path, cache: Path, ours: Timing, patience: float) -> Row:

@@ -55,7 +55,9 @@ def all_rows(options: argparse.Namespace, scratch: Path) -> Iterator[Row]:
         yield from one_picture.rows(data, options.cache, scratch, options.released)
     if "small" in parts:
         folder = resized_milk10k(data, options.cache, scratch / "small", SMALL)
-        yield from commands.rows(f"{SMALL} lesions, empty cache", folder, scratch / "small-cache", api)
+        run, *others = commands.rows(f"{SMALL} lesions, empty cache", folder, scratch / "small-cache", api)
+        yield commands.against_release(run, options.released, folder, scratch) if options.released else run
+        yield from others
     if "photographs" in parts:
         folder = photographs(data, scratch / "photographs", 300, megapixels=12)
         yield from commands.rows("300 12-megapixel images, empty cache", folder, scratch / "photographs-cache", api)
@@ -84,7 +86,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for extraction")
     parser.add_argument("--random-weights", action="store_true", help="for extraction where the hub is out of reach")
     parser.add_argument("--patience", type=float, default=10.1, help="stop the usual sweep at this many times our time")
-    parser.add_argument("--released", type=Path, help="a checkout of an earlier release, to time `predict` against")
+    parser.add_argument("--released", type=Path, help="a checkout of an earlier release, to time `predict` and a small run against")
     arguments = parser.parse_args()
     print(HEADER, flush=True)
     with tempfile.TemporaryDirectory() as name:

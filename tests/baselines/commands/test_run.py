@@ -39,9 +39,8 @@ def test_the_run_folder_is_whole_and_its_files_agree(clinic_run):
     assert {"report.html", "cases.html", "run.json", "figures", "model"} <= {path.name for path in folder.iterdir()}
     metrics = pd.read_csv(folder / "metrics.csv")
     assert list(metrics) == ["model", "task", "subgroup", "metric", "value", "low", "high", "n"]
-    assert {
-        f"{head}-{inputs}" for head in ("logistic", "lightgbm", "xgboost") for inputs in ("all", "metadata", "clinical")
-    } <= set(metrics["model"])
+    expected = {"logistic-all", "lightgbm-all", "xgboost-all", "kernel-metadata", "kernel-clinical"}
+    assert expected <= set(metrics["model"])
     final = metrics.query("model == 'final' and subgroup == 'all'").set_index("metric")["value"]
     predictions, decisions = (
         pd.read_csv(folder / "predictions" / "final.csv"),
