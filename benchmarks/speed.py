@@ -86,9 +86,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu", help="for extraction")
     parser.add_argument("--random-weights", action="store_true", help="for extraction where the hub is out of reach")
     parser.add_argument("--patience", type=float, default=10.1, help="stop the usual sweep at this many times our time")
-    parser.add_argument(
-        "--released", type=Path, help="a checkout of an earlier release, to time `predict` and a small run against"
-    )
+    parser.add_argument("--released", type=Path, help="a release's checkout, to time `predict` and a small run against")
     arguments = parser.parse_args()
     print(HEADER, flush=True)
     with tempfile.TemporaryDirectory() as name:

@@ -1,5 +1,7 @@
 """The MILK10k scores never reach a lesion that they were fitted on."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 import dermprobe
 from dermprobe.baselines.commands.settings import settings_for
 from dermprobe.features.common.checksums import file_digest
+from dermprobe.features.encoders import catalogue
 from dermprobe.features.encoders.maps import RESOURCES
 from dermprobe.features.transfer import scores
 from tests.helpers import SHARED, clinic, needs_shared
@@ -27,6 +30,19 @@ OPTIONS = {"heads": "kernel", "resamples": 100, "folds": 3}
 def test_the_released_weights_are_unchanged():
     """Saved models hold what these files gave, and could not tell if they changed."""
     assert {path.stem: file_digest(path)[:12] for path in RESOURCES.glob("*.safetensors")} == DIGESTS
+
+
+@pytest.mark.parametrize(("seen", "withheld"), [("", ""), ("a", "ab"), ("b", "ab"), ("xy", "wxyz"), ("x", "x")])
+def test_copies_of_a_recognised_picture_and_a_test_set_full_of_them_go_without(monkeypatch, seen, withheld):
+    names = pd.Series(list("abcdefghwxyz"))
+    cohort = SimpleNamespace(
+        lesions=pd.DataFrame({"test": (names > "h").to_numpy()}, names),
+        images=pd.DataFrame({"lesion_id": names}),
+        copies=pd.DataFrame({"lesion_id": ["a", "c"], "lesion_id_other": ["b", "d"]}),
+    )
+    monkeypatch.setattr(scores, "recognised", lambda _: names.isin(list(seen)).to_numpy())
+    monkeypatch.setattr(scores, "DIAGNOSES", lambda _: np.ones((12, 33)))
+    assert "".join(names[np.isnan(scores.transfer_scores(cohort, {}).scores[:, 0])]) == withheld
 
 
 def disguised(folder, lesions):
@@ -100,7 +116,5 @@ def test_one_option_leaves_out_all_that_was_fitted_to_milk10k(tmp_path, shared_c
 
 @pytest.mark.parametrize("preset", ["quick", "default", "best"])
 def test_no_preset_needs_the_finder_without_milk10k(preset):
-    from dermprobe.features.encoders import catalogue
-
     names = settings_for("run", {"preset": preset, "milk10k": "none"}).encoder_names
     assert [catalogue.parse(name).finder for name in names] == [None] * len(names)
